@@ -1,0 +1,82 @@
+//! The `acpd` command: arguments and output only.
+
+mod args;
+mod conversation;
+mod daemon;
+mod editor;
+mod output;
+mod run;
+mod serve;
+mod sessions;
+
+use std::process::ExitCode;
+
+use acpd_home::Home;
+use acpd_rpc::Fault;
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+
+use args::{Cli, Command};
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let level =
+        std::env::var("ACPD_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    // A full disk must not make a log line fatal.
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    match start(command) {
+        Ok(code) => code,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(&format!("acpd: {error:#}"));
+            ExitCode::from(match error.downcast_ref::<Fault>().map(|fault| fault.code.class()) {
+                Some(404) => output::NOT_FOUND,
+                Some(400) => output::BAD_USAGE,
+                _ => output::FAILED,
+            })
+        }
+    }
+}
+
+fn start(command: Command) -> anyhow::Result<ExitCode> {
+    // Only the supervisor has enough to do for more than one thread.
+    let mut runtime = match command {
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let runtime = runtime.enable_all().build()?;
+    let outcome = runtime.block_on(dispatch(command));
+    // A read of stdin cannot be interrupted, and must not keep the process.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Keeper { lock, program, args } => {
+            return Ok(acpd_child::keeper::run(&lock, &program, &args).await?.into());
+        }
+        Command::DemoAgent => acpd_demo_agent::run().await,
+        Command::Run(args) => return run::run(Home::from_env()?, args).await,
+        Command::Sessions(command) => return sessions::run(Home::from_env()?, command).await,
+        Command::Serve(args) => serve::run(Home::from_env()?, args).await?,
+        Command::Acp(args) => editor::run(Home::from_env()?, args).await?,
+        Command::Status(format) => return serve::status(Home::from_env()?, format).await,
+        Command::Stop => serve::stop(Home::from_env()?).await?,
+        Command::Restart => serve::restart(Home::from_env()?).await?,
+        Command::Child { agent, detach } => {
+            if detach {
+                rustix::process::setsid()?;
+            }
+            let home = Home::from_env()?;
+            let agent = agent.name(&home)?;
+            acpd_child::run(home, agent).await?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

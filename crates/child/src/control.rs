@@ -1,0 +1,110 @@
+//! The child's side of the control methods.
+
+use std::sync::Arc;
+
+use acpd_rpc::control::*;
+use acpd_rpc::{Code, Dispatcher, Fault, Result};
+use acpd_transcript::Source;
+use acpd_transcript::payload::CloseReason;
+
+use crate::connection::Peer;
+use crate::feed::Order;
+use crate::session::Session;
+
+pub fn methods(peer: Arc<Peer>) -> Dispatcher<Peer> {
+    let mut methods = Dispatcher::new(peer);
+    methods
+        .now(hello)
+        .now(|peer, request| done(peer, |session| session.prepare(request)))
+        .now(|peer, request| done(peer, |session| session.create(request, Some(peer.id))))
+        .now(|peer, Open { session_id }| done(peer, |session| session.open(session_id)))
+        .now(|peer, SetParent { parent_session_id }| {
+            let persisted = peer.with(|session| session.set_parent(parent_session_id))?;
+            Ok(ParentPersisted { parent_session_id, persisted })
+        })
+        .now(|peer, SetSource { source_type, source_id }| {
+            let source = Source { source_type: source_type.clone(), source_id: source_id.clone() };
+            Ok(SourcePersisted {
+                source_type,
+                source_id,
+                persisted: peer.with(|session| session.set_source(source))?,
+            })
+        })
+        .now(|peer, request: Join| Ok(Joined { client_id: peer.with(|session| session.join(request))? }))
+        .later(|peer, AwaitReady { wait }| async move { ready(&peer, wait).await })
+        .later(leave)
+        .now(|peer, request| {
+            done(peer, |session| session.attach(peer.id, request, true).map(|()| session.route_requests()))
+        })
+        .now(|peer, Prompt { prompt, client_id }| {
+            peer.with(|session| session.prompt(prompt, client_id.as_deref(), None))
+        })
+        .now(|peer, Cancel { client_id }| done(peer, |session| session.cancel(client_id.as_deref())))
+        .now(|peer, request| done(peer, |session| session.vote(request)))
+        .now(|peer, request: SetTitle| Ok(Titled { title: peer.with(|session| session.set_title(request))? }))
+        .later(|peer, Close { reason, client_id }| async move { close(&peer, reason, client_id).await });
+    methods
+}
+
+fn done(peer: &Peer, change: impl FnOnce(&mut Session) -> Result<()>) -> Result<Done> {
+    peer.with(change).map(|()| Done {})
+}
+
+fn hello(peer: &Peer, Hello { version }: Hello) -> Result<Greeting> {
+    // A newer supervisor learns our version from the greeting, and must speak it.
+    if version < VERSION {
+        return Err(Fault::new(
+            Code::ProtocolMismatch,
+            "this session's child is newer than the supervisor; run `acpd restart`",
+        ));
+    }
+    peer.with(|session| {
+        session.connections.entry(peer.id).and_modify(|connection| connection.is_supervisor = true);
+        session.order(peer.id, Order::ReportStatus);
+        Ok(Greeting { version: VERSION, pid: std::process::id() })
+    })
+}
+
+pub async fn ready(peer: &Peer, wait: Wait) -> Result<Ready> {
+    let started = peer.with(|session| {
+        let waits = wait == Wait::Agent || (wait == Wait::Context && session.context_restored().is_none());
+        waits.then(|| session.when_started())
+    });
+    if let Some(started) = started {
+        started.await?;
+    }
+    peer.with(|session| {
+        session.live()?;
+        let status = session.current_status().ok_or_else(|| Fault::not_live(session.id()))?;
+        Ok(Ready {
+            context_restored: session.context_restored(),
+            state: session.state(&status.summary),
+            status,
+        })
+    })
+}
+
+async fn leave(peer: Arc<Peer>, request: Leave) -> Result<Left> {
+    let left = peer.with(|session| session.leave(peer.id, request))?;
+    if left.closed {
+        released(&peer).await;
+    }
+    Ok(left)
+}
+
+pub async fn close(peer: &Peer, reason: CloseReason, client_id: Option<String>) -> Result<Done> {
+    let unsaved = peer.with(|session| {
+        session.check_client(client_id.as_deref())?;
+        session.provisional = None;
+        session.close(reason, client_id.as_deref());
+        Ok::<_, Fault>(session.storage_error.clone())
+    })?;
+    released(peer).await;
+    unsaved.map_or(Ok(Done {}), |error| {
+        Err(Fault::storage(format!("{error}; the session closed without its last records")))
+    })
+}
+
+async fn released(peer: &Peer) {
+    peer.with(|session| session.life.released.clone()).cancelled().await;
+}

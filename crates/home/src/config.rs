@@ -1,0 +1,71 @@
+//! `config.toml`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::{Error, Home};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub default_agent: Option<String>,
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub allow_hosts: Vec<String>,
+    pub allow_origins: Vec<String>,
+    pub max_sessions: usize,
+    idle_seconds: u32,
+    pub(crate) agents: BTreeMap<String, AgentEntry>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AgentEntry {
+    pub command: CommandLine,
+    #[serde(default)]
+    pub args: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "a command is a string or a list of strings")]
+pub(crate) enum CommandLine {
+    Line(String),
+    Words(Vec<String>),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            default_agent: None,
+            host: None,
+            port: None,
+            allow_hosts: Vec::new(),
+            allow_origins: Vec::new(),
+            max_sessions: 2_000,
+            idle_seconds: 300,
+            agents: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self, Error> {
+        let path = home.config_file();
+        toml::from_str(&crate::read_text(&path)?).map_err(|error| {
+            // The parser's own display quotes the line, which may hold a key from an `env` table.
+            let text = crate::read_text(&path).unwrap_or_default();
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            let line = before.matches('\n').count() + 1;
+            Error::Config { path, message: format!("line {line}: {}", error.message()) }
+        })
+    }
+
+    /// How long a session with no turn and no client stays live.
+    pub fn idle_timeout(&self) -> Duration {
+        Duration::from_secs(self.idle_seconds.into())
+    }
+}

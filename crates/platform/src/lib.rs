@@ -1,0 +1,140 @@
+//! What differs between Linux and macOS.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::process::Pid;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Completes when the process is asked to end.
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    // A write past `ulimit -f` must be an error to report, not the end of the process.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}
+
+/// Changes with each boot, and so whenever unsynced writes may have been lost.
+#[cfg(target_os = "linux")]
+pub fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn boot_id() -> String {
+    output_of("/usr/sbin/sysctl", &["-n", "kern.bootsessionuuid"]).trim().to_owned()
+}
+
+/// Makes descendants that lose their parent ours, so that none can leave the tree.
+#[cfg(target_os = "linux")]
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(())
+}
+
+/// Each process's id and its parent's.
+#[cfg(target_os = "linux")]
+fn processes() -> Vec<(i32, i32)> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let read = |entry: std::fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        // The name, in brackets, may hold any byte. The state and the parent follow it.
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        let fields = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+        Some((pid, fields.split_whitespace().nth(1)?.parse().ok()?))
+    };
+    entries.filter_map(read).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn processes() -> Vec<(i32, i32)> {
+    let read = |line: &str| {
+        let mut numbers = line.split_whitespace().map(str::parse);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    };
+    output_of("/bin/ps", &["-Ao", "pid=,ppid="]).lines().filter_map(read).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn output_of(program: &str, args: &[&str]) -> String {
+    let output = std::process::Command::new(program).args(args).output();
+    String::from_utf8_lossy(&output.map(|output| output.stdout).unwrap_or_default()).into_owned()
+}
+
+pub fn descendants() -> Vec<Pid> {
+    let mut others = processes();
+    let mut tree = vec![rustix::process::getpid().as_raw_nonzero().get()];
+    let mut next = 0;
+    while let Some(&parent) = tree.get(next) {
+        tree.extend(others.extract_if(.., |(_, of)| *of == parent).map(|(pid, _)| pid));
+        next += 1;
+    }
+    tree.into_iter().skip(1).filter_map(Pid::from_raw).collect()
+}
+
+/// A daemon holds several descriptors for each session and client, and the usual soft limit is 1,024 or 256.
+pub fn raise_open_file_limit() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    let mut limit = getrlimit(Resource::Nofile);
+    // macOS refuses more than OPEN_MAX, whatever its hard limit says.
+    let wanted = if cfg!(target_os = "linux") { 65_536 } else { 10_240 };
+    limit.current = limit.current.map(|current| current.max(limit.maximum.unwrap_or(wanted).min(wanted)));
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// Tells which files of a folder have changed, without looking at the others.
+#[derive(Default)]
+pub struct FolderWatch(#[cfg(target_os = "linux")] Option<std::os::fd::OwnedFd>);
+
+impl FolderWatch {
+    /// The files made, removed, or closed after writing since the last call. `None`: any may have been.
+    #[cfg(target_os = "linux")]
+    pub fn changes(&mut self, folder: &Path) -> Option<HashSet<PathBuf>> {
+        use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+        use std::os::unix::ffi::OsStrExt;
+
+        let known = self.0.as_ref().and_then(|watch| {
+            let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
+            let (mut events, mut changed) = (inotify::Reader::new(watch, &mut buffer), HashSet::new());
+            loop {
+                match events.next() {
+                    Err(rustix::io::Errno::AGAIN) => return Some(changed),
+                    Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
+                        // An event with no name is about the folder itself, which has gone.
+                        changed
+                            .insert(folder.join(std::ffi::OsStr::from_bytes(event.file_name()?.to_bytes())));
+                    }
+                    _ => return None,
+                }
+            }
+        });
+        if known.is_none() {
+            let files = WatchFlags::CREATE
+                | WatchFlags::CLOSE_WRITE
+                | WatchFlags::ATTRIB
+                | WatchFlags::DELETE
+                | WatchFlags::MOVE;
+            let watch = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+            self.0 = watch
+                .filter(|watch| inotify::add_watch(watch, folder, files | WatchFlags::MOVE_SELF).is_ok());
+        }
+        known
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn changes(&mut self, _folder: &Path) -> Option<HashSet<PathBuf>> {
+        None
+    }
+}

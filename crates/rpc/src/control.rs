@@ -1,0 +1,254 @@
+//! The ACP extension methods by which a supervisor drives a session child.
+//!
+//! A child outlives upgrades, so within one `VERSION` these only gain optional fields and new methods.
+
+use acpd_json::Raw;
+use acpd_transcript::payload::{CloseReason, ContextRestored};
+use acpd_transcript::{Context, Link, SourceId, SourceType, Summary};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use uuid::Uuid;
+
+pub const VERSION: u32 = 1;
+/// A notification that carries a `Status`, after `Hello`. Ones that a slow reader would not need are skipped.
+pub const STATUS: &str = "_acpd/status";
+/// A notification that carries a `Cursor`, after `Attach`. It ends each batch of frames.
+pub const CURSOR: &str = "_acpd/cursor";
+
+/// Declares types that travel as JSON.
+#[macro_export]
+macro_rules! wire {
+    ($($item:item)*) => {
+        $(
+            #[serde_with::skip_serializing_none]
+            #[derive(Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+            #[serde(rename_all = "camelCase")]
+            $item
+        )*
+    };
+}
+
+/// Gives each params type its method name and result.
+#[macro_export]
+macro_rules! methods {
+    ($($name:literal: $params:ty => $output:ty;)*) => {
+        $(impl $crate::Method for $params {
+            const NAME: &'static str = $name;
+            type Output = $output;
+        })*
+    };
+}
+
+macro_rules! child_methods {
+    ($($name:literal: $params:ty => $output:ty;)*) => {
+        methods! { $($name: $params => $output;)* }
+
+        /// Each method's name, params and result.
+        pub fn schemas(generator: &mut SchemaGenerator) -> Vec<(&'static str, Schema, Schema)> {
+            vec![$(($name, generator.subschema_for::<$params>(), generator.subschema_for::<$output>()),)*]
+        }
+    };
+}
+
+child_methods! {
+    "_acpd/hello": Hello => Greeting;
+    "_acpd/prepare": Prepare => Done;
+    "_acpd/create": Create => Done;
+    "_acpd/parent_session": SetParent => ParentPersisted;
+    "_acpd/session_source": SetSource => SourcePersisted;
+    "_acpd/open": Open => Done;
+    "_acpd/join": Join => Joined;
+    "_acpd/ready": AwaitReady => Ready;
+    "_acpd/leave": Leave => Left;
+    "_acpd/attach": Attach => Done;
+    "_acpd/prompt": Prompt => Accepted;
+    "_acpd/cancel": Cancel => Done;
+    "_acpd/vote": Vote => Done;
+    "_acpd/title": SetTitle => Titled;
+    "_acpd/close": Close => Done;
+}
+
+/// How to start the agent. It is kept in memory only, since it holds the caller's secrets.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Launch {
+    /// The agent's whole environment. Absent: the child's own.
+    pub env: Option<acpd_home::Environment>,
+    /// The params of the client's `initialize`.
+    pub initialize: Option<Raw>,
+    /// The params of the client's last `authenticate`, repeated if the agent asks.
+    pub authenticate: Option<Raw>,
+    /// The rest of the client's `session/new` or `session/load`: MCP servers and so on.
+    pub session: Option<Raw>,
+}
+
+wire! {
+    pub struct Done {}
+
+    /// Subscribes the connection to `_acpd/status`. The first comes before the answer: `null` if there is no session yet.
+    pub struct Hello {
+        pub version: u32,
+    }
+
+    pub struct Greeting {
+        pub version: u32,
+        pub pid: u32,
+    }
+
+    pub struct Status {
+        pub summary: Summary,
+        /// How much of the transcript may be read.
+        pub end: u64,
+        pub client_count: usize,
+        /// Set while the transcript cannot be written. The turn waits, and nothing is dropped.
+        pub storage_error: Option<String>,
+    }
+
+    pub struct Cursor {
+        pub seq: u64,
+    }
+
+    /// Readies a child that has no session yet, so that an editor can reach its agent on the child's socket.
+    pub struct Prepare {
+        pub session_id: Uuid,
+        pub cwd: String,
+        pub agent: String,
+        pub launch: Launch,
+    }
+
+    /// Makes the transcript. It is removed again if the connection ends before a `_acpd/join` or `_acpd/close`.
+    pub struct Create {
+        pub session_id: Uuid,
+        pub cwd: String,
+        pub agent: String,
+        pub launch: Launch,
+        pub shared: bool,
+        pub forked_from: Option<Link>,
+        pub inherited: Option<Context>,
+    }
+
+    /// Allowed until the first prompt. A repeat is harmless, and a different value is refused.
+    pub struct SetParent {
+        pub parent_session_id: Uuid,
+    }
+
+    pub struct ParentPersisted {
+        pub parent_session_id: Uuid,
+        /// True only once the record is synced.
+        pub persisted: bool,
+    }
+
+    /// Allowed until the first prompt. A repeat is harmless, and a different value is refused.
+    pub struct SetSource {
+        pub source_type: SourceType,
+        pub source_id: Option<SourceId>,
+    }
+
+    pub struct SourcePersisted {
+        pub source_type: SourceType,
+        pub source_id: Option<SourceId>,
+        /// True only once the record is synced. Otherwise the source lasts as long as the child.
+        pub persisted: bool,
+    }
+
+    /// Takes over a stored transcript, and closes what its last child left open. It starts no agent.
+    pub struct Open {
+        pub session_id: Uuid,
+    }
+
+    /// Registers a client and starts the agent.
+    pub struct Join {
+        /// Used from the agent's next start.
+        pub launch: Option<Launch>,
+        /// The client will `_acpd/attach`, and counts only while it is connected.
+        pub attaches: bool,
+    }
+
+    pub struct Joined {
+        pub client_id: String,
+    }
+
+    pub struct AwaitReady {
+        pub wait: Wait,
+    }
+
+    #[derive(Copy, PartialEq)]
+    pub enum Wait {
+        No,
+        /// Until `contextRestored` is known, which may need no agent.
+        Context,
+        Agent,
+    }
+
+    pub struct Ready {
+        pub context_restored: Option<ContextRestored>,
+        /// The agent's modes, models and config options.
+        pub state: Raw,
+        pub status: Status,
+    }
+
+    pub struct Leave {
+        /// Absent: the client that is attached on this connection.
+        pub client_id: Option<String>,
+        /// The client never got the answer to its join.
+        #[serde(default)]
+        pub abandoned: bool,
+    }
+
+    pub struct Left {
+        /// No client and no turn is left, so the child has closed the session.
+        pub closed: bool,
+        /// This child made the session, and no other client has joined or prompted it.
+        pub unused: bool,
+    }
+
+    /// Makes the connection an ACP client of the session. The answer follows the replay.
+    pub struct Attach {
+        pub client_id: String,
+        pub client_capabilities: Raw,
+        /// Replays the records after this one. Absent: none, but for the agent's commands.
+        pub after: Option<u64>,
+        /// The ids of prompts that this client sent on a connection that broke.
+        pub awaiting: Vec<Raw>,
+    }
+
+    /// Answers once the prompt is synced.
+    pub struct Prompt {
+        pub prompt: Raw,
+        pub client_id: Option<String>,
+    }
+
+    pub struct Accepted {
+        pub prompt_id: String,
+        /// The last event before any of this prompt's.
+        pub last_event_id: u64,
+        pub event_epoch: Uuid,
+    }
+
+    pub struct Cancel {
+        pub client_id: Option<String>,
+    }
+
+    pub struct Vote {
+        pub request_id: String,
+        pub outcome: Raw,
+        pub client_id: Option<String>,
+    }
+
+    pub struct SetTitle {
+        pub title: String,
+        pub client_id: Option<String>,
+    }
+
+    pub struct Titled {
+        pub title: String,
+    }
+
+    /// Answers once the agent's processes have ended. The child then exits.
+    pub struct Close {
+        pub reason: CloseReason,
+        pub client_id: Option<String>,
+    }
+}

@@ -1,0 +1,334 @@
+//! The front's connection to one child. If the child dies, it carries on from its cursor with the next.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use acpd_json::Raw;
+use acpd_rpc::acp::{self, CANCEL_REQUEST};
+use acpd_rpc::control::{self, Attach, Cursor, Wait};
+use acpd_rpc::{
+    Code, Fault, Frame, FrameReader, Incoming, LARGEST_INTERNAL_FRAME, Method, Outbox, Result, frame,
+};
+use acpd_supervisor::api::Entered;
+use tokio::net::unix::OwnedReadHalf;
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use super::Front;
+use crate::local;
+
+const MOST_UNREAD: usize = 1024;
+/// How often a link whose session has closed looks whether someone else has opened it.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// A child that keeps dying, or cannot relay its transcript, is not started without end.
+const MOST_RECOVERIES: usize = 5;
+
+pub enum Command {
+    /// A client's frame, with its id and purpose if it is a request.
+    Pass {
+        line: String,
+        request: Option<(String, Purpose)>,
+    },
+    Open {
+        id: String,
+        cwd: Option<String>,
+        session: Raw,
+        replays: bool,
+    },
+    Welcome {
+        id: String,
+        entered: Box<Entered>,
+        after: Option<u64>,
+        session: Raw,
+    },
+}
+
+/// What is to be done with the answer to a request.
+pub enum Purpose {
+    Prompt,
+    Initialize,
+    Login(Option<Raw>),
+    /// A load or resume, which is answered with this result once the child has replayed.
+    Open(String),
+    /// Our own attach. These requests were lost with the last child, unless its replay has answered them.
+    Recovery(Vec<String>),
+    Other,
+}
+
+pub struct Link {
+    front: Arc<Front>,
+    me: mpsc::WeakSender<Command>,
+    id: Uuid,
+    is_lobby: bool,
+    client_id: String,
+    /// The rest of the client's params, for an agent that must be started again.
+    session: Raw,
+    /// The last record that the client has been told of. Absent until the session has been opened.
+    cursor: Option<u64>,
+    child: Option<(FrameReader<OwnedReadHalf>, Outbox)>,
+    /// Frames whose batch has not ended. They would be sent again after a break, so they wait.
+    held: String,
+    waiting: HashMap<String, Purpose>,
+    asked: HashSet<String>,
+    recoveries: usize,
+}
+
+impl Link {
+    pub fn spawn(front: &Arc<Front>, id: Uuid, is_lobby: bool) -> mpsc::Sender<Command> {
+        let (sender, commands) = mpsc::channel(64);
+        let link = Self {
+            front: front.clone(),
+            me: sender.downgrade(),
+            id,
+            is_lobby,
+            client_id: format!("client_{}", Uuid::new_v4()),
+            session: Raw::default(),
+            cursor: None,
+            child: None,
+            held: String::new(),
+            waiting: HashMap::new(),
+            asked: HashSet::new(),
+            recoveries: 0,
+        };
+        front.spawn(link.run(commands));
+        sender
+    }
+
+    async fn run(mut self, mut commands: mpsc::Receiver<Command>) {
+        let mut is_wanted = true;
+        while is_wanted || (self.child.is_some() && !self.waiting.is_empty()) {
+            let is_watching = self.child.is_none() && self.cursor.is_some();
+            tokio::select! {
+                command = commands.recv(), if is_wanted => match command {
+                    Some(command) => self.obey(command).await,
+                    None => is_wanted = false,
+                },
+                Some(incoming) = async { Some(self.child.as_mut()?.0.read().await) } => match incoming {
+                    Some(Incoming::Lines(lines)) => self.hear(lines).await,
+                    _ => self.recover(is_wanted).await,
+                },
+                () = tokio::time::sleep(LOOK_AGAIN), if is_watching => drop(self.attach(self.cursor, None, Purpose::Other)),
+            }
+        }
+    }
+
+    async fn obey(&mut self, command: Command) {
+        let (id, outcome) = match command {
+            Command::Pass { line, request: None } => {
+                return self.child.iter().for_each(|(_, child)| _ = child.try_send(line.clone()));
+            }
+            Command::Pass { line, request: Some((id, purpose)) } => {
+                let sent = self.reconnect().await.and_then(|()| self.send(line));
+                (id.clone(), sent.map(|()| _ = self.waiting.insert(id, purpose)))
+            }
+            Command::Open { id, cwd, session, replays } => {
+                self.session = session;
+                let opened = self.open(cwd, Wait::Agent).await.and_then(|entered| {
+                    let result = acp::opened(&entered.ready, None);
+                    self.attach(replays.then_some(0), Some(&id), Purpose::Open(result))?;
+                    self.cursor.get_or_insert(if replays {
+                        0
+                    } else {
+                        entered.ready.status.summary.last_seq
+                    });
+                    Ok(())
+                });
+                match &opened {
+                    // An agent that was started only to say what it can do would now just take up memory.
+                    Ok(()) => _ = self.front.state.lock().lobby.take(),
+                    Err(_) if self.cursor.is_none() => self.front.unlink_session(self.id),
+                    Err(_) => {}
+                }
+                (id, opened)
+            }
+            // The client must know the session's id before it hears from it.
+            Command::Welcome { id, entered, after, session } => {
+                (self.session, self.cursor) =
+                    (session, after.or(Some(entered.ready.status.summary.last_seq)));
+                let _ = self.attach(after, None, Purpose::Other);
+                return self
+                    .front
+                    .client
+                    .send(frame::response(&id, Ok(&acp::opened(&entered.ready, entered.source_persisted))))
+                    .await;
+            }
+        };
+        if let Err(fault) = outcome {
+            self.front.client.send(frame::refuse(Some(&id), fault)).await;
+        }
+    }
+
+    async fn open(&self, cwd: Option<String>, wait: Wait) -> Result<Entered> {
+        self.front
+            .supervisor
+            .call(&local::Open { session_id: self.id, cwd, caller: self.front.caller(&self.session, wait) })
+            .await
+    }
+
+    async fn reconnect(&mut self) -> Result<()> {
+        if self.child.is_some() {
+            return Ok(());
+        }
+        if self.is_lobby {
+            let (options, launch) = (&self.front.options, self.front.state.lock().launch.clone());
+            let initialize = launch.initialize.clone().unwrap_or_default();
+            let prepare = local::Prepare {
+                session_id: self.id,
+                cwd: options.cwd.clone(),
+                agent: options.agent.clone(),
+                launch,
+            };
+            self.front.supervisor.call(&prepare).await?;
+            return self.request(None, "initialize", initialize.get(), Purpose::Other);
+        }
+        self.cursor.ok_or_else(|| Fault::not_live(self.id))?;
+        let summary = self.open(None, Wait::No).await?.ready.status.summary;
+        let ours = summary
+            .turn
+            .iter()
+            .chain(&summary.queued)
+            .filter(|turn| turn.client_id.as_ref() == Some(&self.client_id));
+        let alive: HashSet<&str> = ours.filter_map(|turn| Some(turn.reply_to.as_ref()?.get())).collect();
+        let lost = self.waiting.keys().filter(|id| !alive.contains(id.as_str())).cloned().collect();
+        self.attach(self.cursor, None, Purpose::Recovery(lost))
+    }
+
+    fn attach(&mut self, after: Option<u64>, id: Option<&str>, purpose: Purpose) -> Result<()> {
+        let initialize = self.front.state.lock().launch.initialize.clone().unwrap_or_default();
+        let prompts = self.waiting.iter().filter(|(_, purpose)| matches!(purpose, Purpose::Prompt));
+        let attach = Attach {
+            client_id: self.client_id.clone(),
+            client_capabilities: initialize.object().object("clientCapabilities").to_raw(),
+            after,
+            awaiting: prompts.map(|(id, _)| Raw::from_parsed(id)).collect(),
+        };
+        self.request(id, Attach::NAME, &acpd_json::to_string(&attach), purpose)
+    }
+
+    /// Sends a request of ours, under a client's id or under one that no client has.
+    fn request(&mut self, id: Option<&str>, method: &str, params: &str, purpose: Purpose) -> Result<()> {
+        if self.child.is_none() {
+            let stream =
+                acpd_rpc::connect(&self.front.home.session_socket(self.id)).map_err(|_| self.died())?;
+            let (input, output) = stream.into_split();
+            self.child =
+                Some((FrameReader::new(input, LARGEST_INTERNAL_FRAME), Outbox::spawn(output, MOST_UNREAD).0));
+        }
+        let id = id.map_or_else(|| self.own_id(), str::to_owned);
+        self.send(frame::request(&id, method, params))?;
+        self.waiting.insert(id, purpose);
+        Ok(())
+    }
+
+    fn own_id(&self) -> String {
+        format!("\"{}\"", self.client_id)
+    }
+
+    fn send(&self, line: String) -> Result<()> {
+        self.child.as_ref().ok_or_else(|| self.died())?.1.try_send(line)
+    }
+
+    fn died(&self) -> Fault {
+        Fault::new(Code::SessionDied, "the session's process ended before it answered")
+    }
+
+    async fn hear(&mut self, lines: String) {
+        if self.held.is_empty() {
+            self.held = lines;
+        } else {
+            self.held.push_str(&lines);
+        }
+        let held = std::mem::take(&mut self.held);
+        let (mut out, mut start) = (String::with_capacity(held.len()), 0);
+        let marker = format!(r#"{{"jsonrpc":"2.0","method":"{}","params":"#, control::CURSOR);
+        for line in frame::lines(&held) {
+            let cursor = line
+                .strip_prefix(&marker)
+                .and_then(|rest| serde_json::from_str::<Cursor>(rest.strip_suffix('}')?).ok());
+            // A child that has no session marks no batches.
+            let ends_batch = cursor.is_some() || self.is_lobby;
+            if ends_batch {
+                let line_start = line.as_ptr().addr() - held.as_ptr().addr();
+                let end = line_start + line.len() + 1;
+                frame::lines(&held[start..if cursor.is_some() { line_start } else { end }])
+                    .for_each(|line| self.pass_on(line, &mut out));
+                (self.cursor, start) = (cursor.map(|cursor| cursor.seq), end);
+            }
+        }
+        self.held = held[start..].to_owned();
+        if !out.is_empty() {
+            self.front.client.send(out).await;
+        }
+    }
+
+    fn pass_on(&mut self, line: &str, out: &mut String) {
+        match (!line.starts_with(frame::UPDATE_PREFIX)).then(|| Frame::parse(line)) {
+            Some(Ok(Frame::Response { id, outcome })) => {
+                self.recoveries = 0;
+                match (self.waiting.remove(&*id), outcome) {
+                    (Some(Purpose::Recovery(lost)), _) => return self.fail(lost, &self.died(), out),
+                    (None, _) => return,
+                    _ if *id == self.own_id() => return,
+                    (Some(Purpose::Open(result)), Ok(_)) => {
+                        return out.push_str(&frame::response(&id, Ok(&result)));
+                    }
+                    (Some(Purpose::Initialize), Ok(result)) => {
+                        self.front.state.lock().lobby.iter_mut().for_each(|lobby| lobby.is_ready = true);
+                        return out.push_str(&frame::response(&id, Ok(&super::initialized(&result))));
+                    }
+                    (Some(Purpose::Login(params)), Ok(_)) => {
+                        let mut state = self.front.state.lock();
+                        state.lobby.iter_mut().for_each(|lobby| lobby.is_ready |= self.is_lobby);
+                        state.launch.authenticate = params;
+                    }
+                    _ => {}
+                }
+            }
+            Some(Ok(Frame::Call(call))) => {
+                let mut state = self.front.state.lock();
+                self.asked.retain(|id| state.asked.contains_key(id));
+                if let Some(id) = &call.id {
+                    state.asked.insert(id.to_string(), self.me.clone());
+                    // After a second load the child asks again, and the client still has the first.
+                    if !self.asked.insert(id.to_string()) {
+                        return;
+                    }
+                } else if call.method == CANCEL_REQUEST {
+                    state.asked.remove(call.params().get("requestId").unwrap_or_default());
+                }
+            }
+            _ => {}
+        }
+        out.extend([line, "\n"]);
+    }
+
+    fn fail(&mut self, ids: Vec<String>, fault: &Fault, out: &mut String) {
+        for id in ids {
+            if self.waiting.remove(&id).is_some() && id != self.own_id() {
+                out.push_str(&frame::refuse(Some(&id), fault.clone()));
+            }
+        }
+    }
+
+    /// The connection ended. A new child can say how the client's prompts ended, so one is started if any is open.
+    async fn recover(&mut self, is_wanted: bool) {
+        (self.child, self.held, self.recoveries) = (None, String::new(), self.recoveries + 1);
+        self.waiting.remove(&self.own_id());
+        let mut out = String::new();
+        for id in self.asked.drain().filter(|id| self.front.state.lock().asked.remove(id).is_some()) {
+            out.push_str(&frame::notification(CANCEL_REQUEST, &format!(r#"{{"requestId":{id}}}"#)));
+        }
+        let has_prompts = self.waiting.values().any(|purpose| matches!(purpose, Purpose::Prompt));
+        let recovered = match is_wanted && has_prompts && self.recoveries <= MOST_RECOVERIES {
+            true => self.reconnect().await,
+            false => Err(self.died()),
+        };
+        if let Err(fault) = recovered {
+            self.fail(self.waiting.keys().cloned().collect(), &fault, &mut out);
+        }
+        if !out.is_empty() {
+            self.front.client.send(out).await;
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The fronts: HTTP, the local socket, and ACP. Each is a thin layer over the supervisor's operations.
+
+pub mod front;
+mod http;
+pub mod local;
+pub mod schemas;
+
+use std::fs::TryLockError;
+
+use acpd_home::Home;
+use acpd_rpc::{Code, Fault, Listener};
+use acpd_supervisor::Supervisor;
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+const USUAL_HOST: &str = "127.0.0.1";
+const USUAL_PORT: u16 = 4190;
+
+/// The flags of `acpd serve`. What they leave open, the config decides.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Options {
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    /// Nobody chose to start it, so it should not take the usual port.
+    pub is_automatic: bool,
+    pub token: Option<String>,
+    pub workspace: String,
+    pub agent: Option<String>,
+    pub allow_origins: Vec<String>,
+}
+
+/// Runs the supervisor until it is told to end. Sessions go on without it.
+pub async fn serve(home: Home, mut options: Options, on_ready: impl FnOnce(&str)) -> anyhow::Result<()> {
+    let terminated = acpd_platform::termination()?;
+    acpd_platform::raise_open_file_limit();
+    let lock = acpd_home::open_for_append(&home.supervisor_lock())?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            let message = "a supervisor is already running for this home; `acpd status` shows it, and `acpd stop` ends it";
+            return Err(Fault::new(Code::SupervisorRunning, message).into());
+        }
+        locked => locked?,
+    }
+
+    let supervisor =
+        Supervisor::new(home.clone(), acpd_rpc::workspace(&options.workspace)?, options.agent.clone())?;
+    let config = &supervisor.config;
+    let host = options
+        .host
+        .as_deref()
+        .or(config.host.as_deref())
+        .unwrap_or(USUAL_HOST)
+        .trim_matches(['[', ']'])
+        .to_owned();
+    let port = options.port.or(config.port).unwrap_or(if options.is_automatic { 0 } else { USUAL_PORT });
+    let tcp = TcpListener::bind((&*host, port))
+        .await
+        .with_context(|| format!("cannot listen on {host}:{port}; choose another --port"))?;
+    let address = tcp.local_addr()?;
+    let access = http::Access::new(&home, config, &options, host, address)?;
+    // So that a restart comes back where its clients expect it.
+    options.port = Some(address.port());
+    let url = format!("http://{address}");
+    let daemon = local::Daemon::new(supervisor.clone(), Some(local::Serving { url: url.clone(), options }));
+    let socket = Listener::bind(&home.supervisor_socket())?;
+
+    let router = http::router(supervisor.clone(), access);
+    tokio::spawn(async move { supervisor.recover().await.inspect_err(|fault| tracing::error!("{fault}")) });
+    on_ready(&url);
+    tokio::select! {
+        () = http::listen(tcp, router) => {}
+        () = daemon.listen(socket) => {}
+        () = terminated => {}
+    }
+    let _ = std::fs::remove_file(home.supervisor_socket());
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Deleting sessions, and leaving their branches whole.
+
+use std::sync::Arc;
+
+use acpd_rpc::control::Close;
+use acpd_rpc::{Code, Fault, Result};
+use acpd_transcript::Link;
+use acpd_transcript::payload::CloseReason;
+use uuid::Uuid;
+
+use crate::api::{Deleted, SessionFault};
+use crate::{Supervisor, joined};
+
+const MOST_AT_ONCE: usize = 100;
+
+impl Supervisor {
+    /// Closes the sessions that are live, and removes all that no branch needs.
+    pub async fn delete(self: &Arc<Self>, mut ids: Vec<String>) -> Result<Deleted> {
+        if !(1..=MOST_AT_ONCE).contains(&ids.len()) {
+            return Err(Fault::new(
+                Code::InvalidRequest,
+                format!("sessionIds must hold 1 to {MOST_AT_ONCE} ids"),
+            ));
+        }
+        let mut seen = std::collections::HashSet::new();
+        ids.retain(|id| seen.insert(id.clone()));
+        let deleting = ids.iter().map(|id| {
+            let (supervisor, id) = (self.clone(), acpd_rpc::session_id(id));
+            joined(tokio::spawn(async move {
+                let id = id?;
+                let _session = supervisor.sessions.lock(id).await;
+                supervisor.remove(id).await
+            }))
+        });
+        let mut deleted = Deleted::default();
+        for (outcome, session_id) in futures_util::future::join_all(deleting).await.into_iter().zip(ids) {
+            match outcome {
+                Ok(()) => deleted.removed.push(session_id),
+                Err(fault) if fault.code == Code::SessionNotFound => deleted.not_found.push(session_id),
+                Err(fault) => {
+                    deleted.errors.push(SessionFault { session_id, error: fault.message, code: fault.code })
+                }
+            }
+        }
+        Ok(deleted)
+    }
+
+    /// The caller holds the session's lock.
+    pub(crate) async fn remove(self: &Arc<Self>, id: Uuid) -> Result<()> {
+        if let Some(child) = self.find(id).await? {
+            // What it could not save no longer matters.
+            let _ = child.close(Close { reason: CloseReason::ClientClose, client_id: None }).await;
+            self.forget(&child);
+        }
+        let _lineage = self.lineage.write().await;
+        let links = self.links(Some(id)).await?;
+        self.blocking(move |supervisor| {
+            let store = &supervisor.store;
+            let is_parent = links.as_ref().is_none_or(|links| links.iter().any(|link| link.session_id == id));
+            store.delete(id, is_parent || store.has_retained().map_err(Fault::storage)?)?;
+            let _ = std::fs::remove_file(supervisor.home.log(id));
+            tracing::debug!(session = %id, "session deleted");
+            Ok(links.map_or(Ok(()), |links| store.prune(links))?)
+        })
+        .await
+    }
+
+    /// Finds the children of earlier supervisors, reads the transcripts, and finishes any delete that a crash cut short.
+    pub async fn recover(self: &Arc<Self>) -> Result<()> {
+        self.survey(|_| ()).await?;
+        if !self.store.has_retained().map_err(Fault::storage)? {
+            return Ok(());
+        }
+        let _lineage = self.lineage.write().await;
+        let Some(links) = self.links(None).await? else { return Ok(()) };
+        Ok(self.blocking(|supervisor| supervisor.store.prune(links)).await?)
+    }
+
+    /// Where every session but `except` branched from, if that can be known.
+    async fn links(self: &Arc<Self>, except: Option<Uuid>) -> Result<Option<Vec<Link>>> {
+        self.survey(move |sessions| {
+            let others = sessions.iter().filter(|(summary, _)| Some(summary.session_id) != except);
+            (!sessions.may_hide_branches())
+                .then(|| others.filter_map(|(summary, _)| summary.forked_from).collect())
+        })
+        .await
+    }
+}

@@ -1,0 +1,122 @@
+//! The supervisor: the one set of operations that every front is a thin layer over.
+//!
+//! It spawns, finds and routes to children, and reads transcripts. It never writes one, and knows no HTTP.
+
+pub mod api;
+mod branch;
+mod catalog;
+mod children;
+mod delete;
+mod enter;
+mod follow;
+mod list;
+mod locks;
+mod pages;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use acpd_home::{Config, Home};
+use acpd_rpc::control::{self, Close};
+use acpd_rpc::{Method, Result};
+use acpd_transcript::Store;
+use acpd_transcript::payload::CloseReason;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+pub use branch::checkpoint_id;
+use catalog::Catalog;
+use children::Child;
+pub use follow::Follower;
+use locks::Locks;
+pub use pages::Page;
+
+/// Locks are taken in this order: workspace, session, lineage.
+pub struct Supervisor {
+    pub home: Home,
+    pub config: Config,
+    /// For requests that name no folder.
+    pub workspace: String,
+    /// For requests that name no agent. Absent: the config decides.
+    default_agent: Option<String>,
+    store: Store,
+    children: Mutex<HashMap<Uuid, Arc<Child>>>,
+    catalog: Mutex<Catalog>,
+    /// Sessions whose child has ended since the catalog was last brought up to date.
+    ended: Mutex<HashSet<Uuid>>,
+    stopping: CancellationToken,
+    workspaces: Locks<String>,
+    sessions: Locks<Uuid>,
+    /// Shared while a branch is made, and exclusive while a delete decides what branches need.
+    lineage: tokio::sync::RwLock<()>,
+}
+
+impl Supervisor {
+    /// Reads and starts nothing yet.
+    pub fn new(home: Home, workspace: String, default_agent: Option<String>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            config: Config::load(&home)?,
+            store: Store::new(home.data()),
+            home,
+            workspace,
+            default_agent,
+            children: Mutex::default(),
+            catalog: Mutex::default(),
+            ended: Mutex::default(),
+            stopping: CancellationToken::new(),
+            workspaces: Locks::default(),
+            sessions: Locks::default(),
+            lineage: tokio::sync::RwLock::default(),
+        }))
+    }
+
+    /// Calls a live session's child.
+    pub async fn call<M: Method>(self: &Arc<Self>, id: Uuid, params: &M) -> Result<M::Output> {
+        self.live(id).await?.call(params).await
+    }
+
+    /// Renames a session. A stored one gets a child for the moment, but no agent.
+    pub async fn rename(self: &Arc<Self>, id: Uuid, request: control::SetTitle) -> Result<control::Titled> {
+        self.borrow(id, async |child| child.call(&request).await).await
+    }
+
+    /// Closes a live session for all its clients. Its transcript stays.
+    pub async fn close(self: &Arc<Self>, id: Uuid, client_id: Option<String>) -> Result<()> {
+        self.live(id).await?.close(Close { reason: CloseReason::ClientClose, client_id }).await
+    }
+
+    /// Closes every live session for good, and gives their number.
+    pub async fn stop(self: &Arc<Self>) -> Result<usize> {
+        self.stopping.cancel();
+        self.discover().await;
+        let children: Vec<_> = self.children.lock().values().cloned().collect();
+        let closing = children
+            .iter()
+            .map(|child| child.close(Close { reason: CloseReason::Shutdown, client_id: None }));
+        let outcomes = futures_util::future::join_all(closing).await;
+        outcomes
+            .into_iter()
+            .filter(|outcome| !children::is_gone(outcome))
+            .collect::<Result<Vec<()>>>()
+            .map(|closed| closed.len())
+    }
+
+    /// Runs blocking file work off the async threads.
+    async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let supervisor = self.clone();
+        joined(tokio::task::spawn_blocking(move || work(&supervisor))).await
+    }
+}
+
+/// Awaits a task that goes on even if its caller does not, so that nothing is left half done.
+async fn joined<T>(task: tokio::task::JoinHandle<T>) -> T {
+    match task.await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_shutting_down)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,66 @@
+//! The little that acpd reads from ACP updates and content blocks.
+
+use acpd_json::Object;
+
+pub const USER_MESSAGE: &str = "user_message_chunk";
+pub const AGENT_MESSAGE: &str = "agent_message_chunk";
+pub const AGENT_THOUGHT: &str = "agent_thought_chunk";
+pub const TOOL_CALL: &str = "tool_call";
+pub const TOOL_CALL_UPDATE: &str = "tool_call_update";
+pub const COMMANDS: &str = "available_commands_update";
+pub const MODE: &str = "current_mode_update";
+pub const CONFIG: &str = "config_option_update";
+pub const INFO: &str = "session_info_update";
+pub const CURSOR: &str = "cursor_update";
+
+/// The `sessionUpdate` of an update.
+pub fn kind(update: &str) -> Option<&str> {
+    // Nearly every agent puts it first, which saves a pass over a payload that may be large.
+    let value = match update.strip_prefix(r#"{"sessionUpdate":""#) {
+        Some(rest) => rest,
+        None => {
+            let mut object = Object::or_empty(update);
+            let std::borrow::Cow::Borrowed(value) = object.remove("sessionUpdate")? else { return None };
+            value.strip_prefix('"')?
+        }
+    };
+    value.split('"').next()
+}
+
+/// Whether an update is part of the conversation, rather than news of the session's state.
+pub fn is_conversation(kind: &str) -> bool {
+    matches!(kind, USER_MESSAGE | AGENT_MESSAGE | AGENT_THOUGHT | TOOL_CALL | TOOL_CALL_UPDATE)
+}
+
+/// A content block as text. Binary data is named, never included.
+pub fn block_text(block: &Object) -> String {
+    let kind = block.text("type").unwrap_or_default();
+    let resource = block.object("resource");
+    match (block.text("text"), resource.text("text"), block.text("uri").or(resource.text("uri"))) {
+        (Some(text), ..) => text,
+        (_, Some(text), Some(uri)) => format!("\n[{uri}]\n{text}\n"),
+        (_, _, Some(uri)) if !uri.starts_with("data:") => format!("[{uri}]"),
+        _ => format!("[{kind}]"),
+    }
+}
+
+/// The first `characters` of a text, on one line.
+pub fn preview(text: &str, characters: usize) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(characters).collect()
+}
+
+/// Text that is safe to show in a terminal: control characters but line feeds and tabs are spelled out.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\r' => {}
+            '\n' | '\t' => safe.push(c),
+            // The direction overrides can make a command that awaits permission read as another.
+            _ if c.is_control() || matches!(c, '\u{202d}' | '\u{202e}') => safe.extend(c.escape_default()),
+            _ => safe.push(c),
+        }
+    }
+    safe
+}
