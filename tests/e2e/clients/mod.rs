@@ -1,0 +1,1 @@
+//! The fronts beyond the main job: organizing, tasks, ACP over HTTP and the CLI.

@@ -1,0 +1,7 @@
+//! End-to-end tests of the real binary.
+
+mod clients;
+mod harness;
+mod reliability;
+mod schemas;
+mod sessions;

@@ -1,0 +1,1 @@
+//! The promises: what survives kills, bad disks and bad input.
