@@ -128,14 +128,27 @@ impl World {
 
     /// SIGKILLs everything at one stroke: all are stopped first, so that none sees another go.
     pub fn kill_all(&self) {
+        let mut killed = Vec::new();
         eventually("every process is gone", || {
             let processes = self.processes();
             for with in [Signal::STOP, Signal::KILL] {
                 processes.iter().for_each(|process| signal(process.pid, with));
             }
-            processes.is_empty().then_some(())
+            killed.extend(processes.iter().map(|process| sysinfo::Pid::from_u32(process.pid)));
+            (processes.is_empty() && have_ended(&killed)).then_some(())
         });
     }
+}
+
+/// A dying process loses its environment first, and its locks only with its last thread.
+fn have_ended(pids: &[sysinfo::Pid]) -> bool {
+    let mut system = System::new().unwrap();
+    let details = ProcessRefreshKind::nothing().with_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(pids), true, details);
+    pids.iter().filter_map(|pid| system.process(*pid)).all(|process| {
+        process.status() == ProcessStatus::Zombie
+            && process.tasks().is_none_or(|tasks| tasks.iter().all(|task| *task == process.pid()))
+    })
 }
 
 impl Drop for World {
