@@ -8,6 +8,9 @@ use acpd_transcript::{Source, SourceId, SourceType};
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 
+use crate::sessions::SessionsCommand;
+use crate::tasks::TasksCommand;
+
 /// Keeps coding-agent sessions: they outlive the editor, the daemon and a reboot.
 #[derive(Parser)]
 #[command(name = "acpd", version, after_help = "To try it with no account:  acpd run --agent demo hello")]
@@ -22,9 +25,14 @@ pub enum Command {
     Run(RunArgs),
     /// Be an editor's ACP agent, on stdio
     Acp(AcpArgs),
-    /// List and look at sessions
+    /// List, follow, branch and remove sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),
+    /// Send prompts on a schedule
+    #[command(subcommand)]
+    Tasks(TasksCommand),
+    /// List the agents that can be named, and which are installed
+    Agents(Format),
     /// Run the supervisor, with its REST and SSE API
     Serve(ServeArgs),
     /// Say whether the supervisor is running, and where
@@ -33,6 +41,10 @@ pub enum Command {
     Restart,
     /// Close every session, and end the supervisor
     Stop,
+    /// Check the set-up, and say how to mend it
+    Doctor(Format),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
     /// Run one session as an ACP agent on stdio, with no supervisor
     Child {
         #[command(flatten)]
@@ -69,6 +81,9 @@ pub struct RunArgs {
     /// Allow whatever the agent asks to do. Otherwise you are asked or, with no terminal, it is refused
     #[arg(long)]
     pub approve_all: bool,
+    /// Print the session's id once the prompt is saved, and leave the agent working
+    #[arg(long, short, conflicts_with = "approve_all")]
+    pub detach: bool,
     /// Print each ACP update as a line of JSON, and then the result
     #[arg(long)]
     pub json: bool,
@@ -118,47 +133,6 @@ pub enum Stage {
     Detached,
 }
 
-#[derive(Subcommand)]
-pub enum SessionsCommand {
-    /// List sessions, latest activity first
-    #[command(alias = "ls")]
-    List(ListArgs),
-    /// Print a session's details and conversation
-    Show {
-        /// The session; the start of its id is enough
-        id: String,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Read transcripts whole and report damage; nothing is changed
-    Verify {
-        /// The sessions to check [default: all]
-        ids: Vec<String>,
-        #[command(flatten)]
-        format: Format,
-    },
-}
-
-#[derive(Args)]
-pub struct ListArgs {
-    /// Only the sessions of this folder
-    #[arg(long, value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
-    #[command(flatten)]
-    pub source: SourceArgs,
-    /// Leave out the sessions with this source type
-    #[arg(long, value_name = "TYPE", value_parser = checked::<SourceType>)]
-    pub exclude_source_type: Option<SourceType>,
-    /// The most sessions to list
-    #[arg(long, short = 'n', default_value_t = 20, conflicts_with = "all")]
-    pub limit: usize,
-    /// List them all
-    #[arg(long)]
-    pub all: bool,
-    #[command(flatten)]
-    pub format: Format,
-}
-
 #[derive(Args, Clone, Copy)]
 pub struct Format {
     /// Print JSON
@@ -201,7 +175,7 @@ impl SourceArgs {
     }
 }
 
-fn checked<T: TryFrom<String>>(text: &str) -> Result<T, T::Error> {
+pub fn checked<T: TryFrom<String>>(text: &str) -> Result<T, T::Error> {
     text.to_owned().try_into()
 }
 

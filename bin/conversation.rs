@@ -16,6 +16,8 @@ pub struct Conversation {
     tool_titles: HashMap<String, String>,
     /// The reply so far does not end in a line feed.
     is_mid_line: bool,
+    /// The line holds only the sign that a prompt can be typed.
+    is_inviting: bool,
 }
 
 impl Conversation {
@@ -25,6 +27,9 @@ impl Conversation {
         let aside = match &*kind {
             update::AGENT_MESSAGE => {
                 let text = text();
+                if self.is_inviting {
+                    self.end_line(&mut show);
+                }
                 self.is_mid_line = if text.is_empty() { self.is_mid_line } else { !text.ends_with('\n') };
                 return show(Piece::Reply(text));
             }
@@ -49,7 +54,17 @@ impl Conversation {
         show(Piece::Aside(aside));
     }
 
+    pub fn invite(&mut self, show: impl FnOnce(&str)) {
+        show("\n> ");
+        (self.is_mid_line, self.is_inviting) = (true, true);
+    }
+
+    pub fn note_typed_line(&mut self) {
+        self.is_mid_line &= !std::mem::take(&mut self.is_inviting);
+    }
+
     pub fn end_line(&mut self, mut show: impl FnMut(Piece)) {
+        self.is_inviting = false;
         if std::mem::take(&mut self.is_mid_line) {
             show(Piece::Reply("\n".into()));
         }

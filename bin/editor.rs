@@ -19,8 +19,7 @@ pub async fn run(home: Home, AcpArgs { agent, source, login }: AcpArgs) -> anyho
         return Err(error).with_context(|| format!("cannot run {}", agent.program.display()));
     }
     let cwd = folder(None).unwrap_or_else(|_| "/".into());
-    let options =
-        front::Options { agent, env: Some(std::env::vars_os().collect()), cwd, source: source.source() };
+    let options = front::Options::local(agent, cwd, source.source());
     front::serve(home.clone(), daemon::started(&home), options, tokio::io::stdin(), tokio::io::stdout())
         .await;
     Ok(())

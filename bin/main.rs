@@ -1,19 +1,22 @@
 //! The `acpd` command: arguments and output only.
 
 mod args;
+mod client;
 mod conversation;
 mod daemon;
+mod doctor;
 mod editor;
 mod output;
 mod run;
 mod serve;
 mod sessions;
+mod tasks;
 
 use std::process::ExitCode;
 
 use acpd_home::Home;
-use acpd_rpc::Fault;
-use clap::Parser;
+use acpd_rpc::{Code, Fault};
+use clap::{CommandFactory, Parser};
 use tracing::level_filters::LevelFilter;
 
 use args::{Cli, Command};
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(&format!("acpd: {error:#}"));
+            error.downcast_ref().and_then(hint).into_iter().for_each(output::note);
             ExitCode::from(match error.downcast_ref::<Fault>().map(|fault| fault.code.class()) {
                 Some(404) => output::NOT_FOUND,
                 Some(400) => output::BAD_USAGE,
@@ -41,6 +45,27 @@ fn main() -> ExitCode {
             })
         }
     }
+}
+
+/// What to do next, in the command line's own words.
+fn hint(fault: &Fault) -> Option<&'static str> {
+    Some(match fault.code {
+        _ if fault.needs_authentication() => {
+            "Log in with the agent's own command, or put its key in the environment."
+        }
+        Code::SessionNotFound => "`acpd sessions list` shows the sessions.",
+        Code::SessionArchived => "`acpd sessions unarchive ID` brings it back.",
+        Code::TaskNotFound => "`acpd tasks list` shows the tasks.",
+        Code::TaskDisabled => "`acpd tasks resume ID` enables it.",
+        Code::UnknownAgent | Code::AgentNotInstalled => {
+            "Give --agent NAME; `acpd agents` shows which are installed."
+        }
+        Code::BranchPointInvalid | Code::BranchWhilePromptActive => {
+            "`acpd sessions show ID` gives the event that ends each turn, for --at."
+        }
+        Code::TranscriptUnreadable | Code::StorageFailed => "`acpd doctor` looks for the cause.",
+        _ => return None,
+    })
 }
 
 fn start(command: Command) -> anyhow::Result<ExitCode> {
@@ -64,6 +89,14 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::DemoAgent => acpd_demo_agent::run().await,
         Command::Run(args) => return run::run(Home::from_env()?, args).await,
         Command::Sessions(command) => return sessions::run(Home::from_env()?, command).await,
+        Command::Tasks(command) => tasks::run(Home::from_env()?, command).await?,
+        Command::Agents(format) => doctor::agents(&Home::from_env()?, format)?,
+        Command::Doctor(format) => return doctor::run(&Home::from_env()?, format).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "acpd", &mut script);
+            output::print(&String::from_utf8_lossy(&script))?;
+        }
         Command::Serve(args) => serve::run(Home::from_env()?, args).await?,
         Command::Acp(args) => editor::run(Home::from_env()?, args).await?,
         Command::Status(format) => return serve::status(Home::from_env()?, format).await,

@@ -1,8 +1,10 @@
 //! Writing to the user's terminal. All text passes through here, so none can carry an escape sequence.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use acpd_rpc::{Code, Fault};
 use acpd_transcript::update::printable;
+use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, Width, presets};
 
 pub const FAILED: u8 = 1;
 pub const BAD_USAGE: u8 = 2;
@@ -52,4 +54,49 @@ pub fn count(number: usize, noun: &str) -> String {
 
 pub fn short(id: uuid::Uuid) -> String {
     id.to_string()[..8].to_owned()
+}
+
+pub fn local_time(time: jiff::Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R %Z").to_string()
+}
+
+/// Columns that line up in any script. The last is cut to fit a terminal.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(header);
+    for cells in rows {
+        let mut row = Row::from(cells.map(|cell| printable(&cell).replace(['\n', '\t'], " ")));
+        row.max_height(1);
+        table.add_row(row);
+    }
+    for (at, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2)).set_delimiter('\n');
+        column.set_constraint(if at + 1 < N {
+            ColumnConstraint::ContentWidth
+        } else {
+            ColumnConstraint::LowerBoundary(Width::Fixed(16))
+        });
+    }
+    print(&format!("{}\n", table.trim_fmt()))
+}
+
+/// Asks before something that cannot be undone. With no terminal, only `--yes` allows it.
+pub fn confirm(question: &str) -> anyhow::Result<()> {
+    if !io::stdin().is_terminal() {
+        anyhow::bail!(Fault::new(
+            Code::InvalidRequest,
+            "there is no terminal to ask on; give --yes to go ahead"
+        ));
+    }
+    write!(io::stderr(), "{} [y/N] ", printable(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    anyhow::ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");
+    Ok(())
 }

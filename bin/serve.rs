@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use acpd_home::{Agents, Home};
 use acpd_rpc::{Code, Fault};
 use acpd_server::Options;
-use acpd_server::local::Describe;
+use acpd_server::local::{Count, Describe};
+use acpd_supervisor::Census;
 use serde_json::json;
 
 use crate::args::{Format, ServeArgs, Stage, folder};
@@ -70,13 +71,20 @@ fn token_source(home: &Home, options: &Options) -> String {
 }
 
 pub async fn status(home: Home, format: Format) -> anyhow::Result<ExitCode> {
-    let described = daemon::running_or_embedded(&home).call(&Describe {}).await?;
+    let supervisor = daemon::running_or_embedded(&home);
+    let (described, sessions) = (supervisor.call(&Describe {}).await?, supervisor.call(&Count {}).await?);
+    let Census { total, live, working, waiting, .. } = sessions;
+    let counts = format!(
+        "{}: {live} live, {working} working, {waiting} waiting for permission.\n",
+        output::count(total, "session")
+    );
     let Some(serving) = described.serving else {
-        output::print(if format.json {
-            "{\"running\":false}\n"
-        } else {
-            "No supervisor is running. `acpd serve` starts one.\n"
-        })?;
+        match format.json {
+            true => output::print_json(&json!({ "running": false, "sessions": sessions }))?,
+            false => output::print(&format!(
+                "No supervisor is running. `acpd serve --background` starts one.\n{counts}"
+            ))?,
+        }
         return Ok(output::NOT_FOUND.into());
     };
     let (version, pid, url) = (described.version, described.pid, serving.url);
@@ -84,11 +92,11 @@ pub async fn status(home: Home, format: Format) -> anyhow::Result<ExitCode> {
         let token_file =
             serving.options.token.is_none().then(|| home.token_file().to_string_lossy().into_owned());
         output::print_json(
-            &json!({ "running": true, "version": version, "pid": pid, "url": url, "tokenFile": token_file }),
+            &json!({ "running": true, "version": version, "pid": pid, "url": url, "tokenFile": token_file, "sessions": sessions }),
         )?;
     } else {
         output::print(&format!(
-            "acpd {version}, process {pid}, is listening on {url}; its token is {}\n",
+            "acpd {version}, process {pid}, is listening on {url}; its token is {}\n{counts}",
             token_source(&home, &serving.options)
         ))?;
     }

@@ -8,11 +8,13 @@ use acpd_rpc::{Code, Fault, Reply, Result};
 use acpd_transcript::payload::CloseReason;
 use serde_json::json;
 
+use crate::clients::ConnectionId;
 use crate::connection::Peer;
 use crate::control;
 use crate::feed::Order;
 use crate::relay::Deferred;
 use crate::session::Session;
+use crate::turns::Sender;
 
 pub fn handle(peer: &Peer, call: &Call) -> Result<()> {
     let params = call.params();
@@ -32,7 +34,7 @@ pub fn handle(peer: &Peer, call: &Call) -> Result<()> {
     match (call.id.as_deref(), &*call.method) {
         (Some(id), "initialize") => peer.with(|session| session.initialize(peer, id, &params)),
         (Some(id), "session/new") => {
-            let source_persisted = peer.with(|session| session.create_for_client(&params))?;
+            let source_persisted = peer.with(|session| session.create_for_client(peer.id, &params))?;
             enter(peer, id, &params, Entrance::New { source_persisted });
         }
         (Some(id), method @ ("session/load" | "session/resume")) => {
@@ -49,7 +51,8 @@ pub fn handle(peer: &Peer, call: &Call) -> Result<()> {
             let (client_id, prompt) =
                 (require_attached()?, Raw::from_parsed(params.get("prompt").unwrap_or("null")));
             peer.with(|session| {
-                let accepted = session.prompt(prompt, Some(client_id), Some((id, params.get("_meta"))));
+                let accepted =
+                    session.prompt(prompt, Some(client_id), Sender::Acp { id, meta: params.get("_meta") });
                 accepted.map(|_| session.order(peer.id, Order::Await(id.to_owned())))
             })?;
         }
@@ -103,7 +106,11 @@ fn enter(peer: &Peer, id: &str, params: &Object, entrance: Entrance) {
     peer.with(|session| session.launch.session = Some(acp::agent_params(params)));
     peer.spawn(|peer| async move {
         let joined = async {
-            let client_id = peer.with(|session| session.join(Join { launch: None, attaches: true }))?;
+            let client_id = peer.with(|session| {
+                // A new session is kept only once its creator has its answer, or someone else has joined.
+                let creator = session.provisional.filter(|creator| *creator == peer.id);
+                session.join(Join { launch: None, attaches: true }).inspect(|_| session.provisional = creator)
+            })?;
             Ok((client_id, control::ready(&peer, Wait::Agent).await?))
         };
         let joined: Result<_> = joined.await;
@@ -121,6 +128,7 @@ fn enter(peer: &Peer, id: &str, params: &Object, entrance: Entrance) {
                 session.give_back(matches!(entrance, Entrance::New { .. }));
                 return session.send(peer.id, line);
             };
+            session.provisional = None;
             // A load replays before its answer. A new session's updates must wait for its id.
             let mut line = Some(line);
             if let Some(line) = line.take_if(|_| !matches!(entrance, Entrance::Load)) {
@@ -129,7 +137,14 @@ fn enter(peer: &Peer, id: &str, params: &Object, entrance: Entrance) {
             let capabilities =
                 session.connections.get(&peer.id).and_then(|connection| connection.capabilities.clone());
             let client_capabilities = capabilities.unwrap_or_default();
-            let attach = Attach { client_id, client_capabilities, after, awaiting: Vec::new() };
+            let attach = Attach {
+                client_id,
+                client_capabilities,
+                after,
+                awaiting: Vec::new(),
+                wants_records: false,
+                own_turns_only: false,
+            };
             let _ = session.attach(peer.id, attach, false);
             line.into_iter().for_each(|line| session.send(peer.id, line));
             session.route_requests();
@@ -146,13 +161,13 @@ impl Session {
     }
 
     /// Gives whether the source, if there is one, was persisted.
-    fn create_for_client(&mut self, params: &Object) -> Result<Option<bool>> {
+    fn create_for_client(&mut self, creator: ConnectionId, params: &Object) -> Result<Option<bool>> {
         let source = acp::source(params)?;
         let (session_id, cwd, agent, launch) =
             (self.id(), acp::cwd(params)?, self.agent_name()?, self.launch.clone());
         self.create(
             Create { session_id, cwd, agent, launch, shared: false, forked_from: None, inherited: None },
-            None,
+            Some(creator),
         )?;
         source.map(|source| self.set_source(source)).transpose()
     }

@@ -24,6 +24,7 @@ pub struct Connection {
     pub capabilities: Option<Raw>,
     /// Set once it follows the session.
     pub client_id: Option<String>,
+    pub own_turns_only: bool,
 }
 
 impl Session {
@@ -73,7 +74,10 @@ impl Session {
             let message = format!("the session has its limit of {MOST_CLIENTS} clients; detach some");
             return Err(Fault::new(Code::TooManyRequests, message).with("limit", MOST_CLIENTS));
         }
-        self.launch = launch.unwrap_or_else(|| self.launch.clone());
+        // Someone who comes to watch must not take an editor's MCP servers and environment from its agent.
+        if let Some(launch) = launch.filter(|_| self.audience().next().is_none()) {
+            self.launch = launch;
+        }
         if self.agent.is_none() {
             self.command()?;
         }
@@ -101,16 +105,20 @@ impl Session {
         if closed {
             self.close(CloseReason::LastClientDetached, None);
         }
-        Ok(Left { closed, unused: self.joins == 1 && self.takes_identity })
+        let unused = self.joins == 1 && self.takes_identity;
+        self.joins = self.joins.saturating_sub(usize::from(abandoned));
+        Ok(Left { closed, unused })
     }
 
     pub fn attach(&mut self, id: ConnectionId, attach: Attach, marks_batches: bool) -> Result<()> {
-        let Attach { client_id, client_capabilities, after, awaiting } = attach;
+        let Attach { client_id, client_capabilities, after, awaiting, wants_records, own_turns_only } =
+            attach;
         self.live()?;
         let status = self.current_status().ok_or_else(|| Fault::not_live(self.id()))?;
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
         (connection.client_id, connection.capabilities) =
             (Some(client_id.clone()), Some(client_capabilities.clone()));
+        connection.own_turns_only = own_turns_only;
         let follow = Follow {
             store: self.store.clone(),
             session_id: self.id(),
@@ -125,6 +133,8 @@ impl Session {
                 0
             },
             marks_batches,
+            wants_records,
+            own_turns_only,
         };
         for id_of_prompt in awaiting {
             self.order(id, Order::Await(id_of_prompt.get().to_owned()));

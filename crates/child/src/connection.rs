@@ -47,8 +47,13 @@ pub fn serve(
     let (sender, orders) = mpsc::channel(feed::CAPACITY);
     let room = sender.downgrade();
     let writing = peer.with(|session| {
-        let connection =
-            Connection { feed: sender, is_supervisor: false, capabilities: None, client_id: None };
+        let connection = Connection {
+            feed: sender,
+            is_supervisor: false,
+            capabilities: None,
+            client_id: None,
+            own_turns_only: false,
+        };
         session.connections.insert(peer.id, connection);
         session.life.feeds.spawn(Feed::new(output, session.status.subscribe()).run(orders))
     });

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use acpd_rpc::control::*;
 use acpd_rpc::{Code, Dispatcher, Fault, Result};
-use acpd_transcript::Source;
 use acpd_transcript::payload::CloseReason;
+use acpd_transcript::{Entry, Source};
+use uuid::Uuid;
 
 use crate::connection::Peer;
 use crate::feed::Order;
 use crate::session::Session;
+use crate::turns::Sender;
 
 pub fn methods(peer: Arc<Peer>) -> Dispatcher<Peer> {
     let mut methods = Dispatcher::new(peer);
@@ -18,11 +20,13 @@ pub fn methods(peer: Arc<Peer>) -> Dispatcher<Peer> {
         .now(|peer, request| done(peer, |session| session.prepare(request)))
         .now(|peer, request| done(peer, |session| session.create(request, Some(peer.id))))
         .now(|peer, Open { session_id }| done(peer, |session| session.open(session_id)))
-        .now(|peer, SetParent { parent_session_id }| {
+        .now(|peer, SetParent { session_id, parent_session_id }| {
+            check_session(peer, session_id)?;
             let persisted = peer.with(|session| session.set_parent(parent_session_id))?;
             Ok(ParentPersisted { parent_session_id, persisted })
         })
-        .now(|peer, SetSource { source_type, source_id }| {
+        .now(|peer, SetSource { session_id, source_type, source_id }| {
+            check_session(peer, session_id)?;
             let source = Source { source_type: source_type.clone(), source_id: source_id.clone() };
             Ok(SourcePersisted {
                 source_type,
@@ -36,8 +40,28 @@ pub fn methods(peer: Arc<Peer>) -> Dispatcher<Peer> {
         .now(|peer, request| {
             done(peer, |session| session.attach(peer.id, request, true).map(|()| session.route_requests()))
         })
-        .now(|peer, Prompt { prompt, client_id }| {
-            peer.with(|session| session.prompt(prompt, client_id.as_deref(), None))
+        .now(|peer, Prompt { prompt, client_id, scheduled }| {
+            let (client_id, sender) = match scheduled {
+                Some(run) => (Some(format!("task_{}", run.task_id)), Sender::Task(run.prompt_id)),
+                None => (client_id, Sender::Supervisor),
+            };
+            peer.with(|session| session.prompt(prompt, client_id.as_deref(), sender))
+        })
+        .now(|peer, Withdraw { prompt_id, client_id }| {
+            let removed = peer.with(|session| {
+                session.withdraw_prompt(client_id.as_deref(), |turn| turn.prompt_id == prompt_id)
+            });
+            Ok(Withdrawn { removed: removed? })
+        })
+        .now(|peer, Heartbeat { client_id }| done(peer, |session| session.check_client(client_id.as_deref())))
+        .later(|peer, request| async move { crate::state::change(&peer.shared, request).await })
+        .now(|peer, Organize { organization }| {
+            done(peer, |session| {
+                session
+                    .live()?
+                    .commit(|writer| writer.append(&Entry::new(&organization)))
+                    .map_err(Fault::storage)
+            })
         })
         .now(|peer, Cancel { client_id }| done(peer, |session| session.cancel(client_id.as_deref())))
         .now(|peer, request| done(peer, |session| session.vote(request)))
@@ -48,6 +72,12 @@ pub fn methods(peer: Arc<Peer>) -> Dispatcher<Peer> {
 
 fn done(peer: &Peer, change: impl FnOnce(&mut Session) -> Result<()>) -> Result<Done> {
     peer.with(change).map(|()| Done {})
+}
+
+fn check_session(peer: &Peer, named: Option<Uuid>) -> Result<()> {
+    named
+        .filter(|named| *named != peer.with(|session| session.id()))
+        .map_or(Ok(()), |other| Err(Fault::session_not_found(other)))
 }
 
 fn hello(peer: &Peer, Hello { version }: Hello) -> Result<Greeting> {

@@ -41,6 +41,8 @@ pub struct Follow {
     /// The last record that is old news to a client that loads the session.
     pub replays_through: u64,
     pub marks_batches: bool,
+    pub wants_records: bool,
+    pub own_turns_only: bool,
 }
 
 pub struct Feed<W> {
@@ -57,6 +59,7 @@ struct View {
     follow: Follow,
     /// The start of a params object that names our session.
     params: String,
+    is_in_own_turn: bool,
 }
 
 impl<W: AsyncWrite + Unpin> Feed<W> {
@@ -113,11 +116,15 @@ impl<W: AsyncWrite + Unpin> Feed<W> {
             Order::Follow(follow) => {
                 let history =
                     History::open(&follow.store, follow.session_id, follow.after, Some(follow.end))?;
-                let view =
-                    View { params: format!(r#"{{"sessionId":"{}""#, follow.session_id), follow: *follow };
+                let mut view = View {
+                    params: format!(r#"{{"sessionId":"{}""#, follow.session_id),
+                    is_in_own_turn: false,
+                    follow: *follow,
+                };
                 if let Some(seq) = view.follow.first {
+                    let (store, session_id) = (view.follow.store.clone(), view.follow.session_id);
                     let show = |record: &Record| view.show(record, &mut self.awaiting, &mut self.batch);
-                    view.follow.store.visit_record(view.follow.session_id, seq, show)?;
+                    store.visit_record(session_id, seq, show)?;
                 }
                 self.following = Some((view, history));
             }
@@ -167,8 +174,21 @@ impl<W: AsyncWrite + Unpin> Feed<W> {
 
 impl View {
     /// Appends what an ACP client is told of a record, which is often nothing.
-    fn show(&self, record: &Record, awaiting: &mut HashSet<String>, out: &mut String) {
+    fn show(&mut self, record: &Record, awaiting: &mut HashSet<String>, out: &mut String) {
+        if self.follow.wants_records && !matches!(record.kind, Kind::SessionUpdate | Kind::PermissionRequest)
+        {
+            let mut line = Vec::new();
+            record.write(&mut line);
+            let line = frame::notification(control::RECORD, String::from_utf8_lossy(&line).trim_end());
+            out.push_str(&line);
+        }
         let is_own = record.client_id == Some(&self.follow.client_id);
+        if record.kind == Kind::TurnStarted {
+            self.is_in_own_turn = is_own;
+        }
+        if self.follow.own_turns_only && !is_own && !self.is_in_own_turn {
+            return;
+        }
         let mut reply = |id: Option<acpd_json::Raw>, outcome| {
             if let Some(id) = id.filter(|id| awaiting.remove(id.get())) {
                 out.push_str(&frame::response(id.get(), outcome));

@@ -15,9 +15,7 @@ pub async fn serve(method: &str, params: &Object<'_>) -> Result<String> {
     let path = params.read::<PathBuf>("path").filter(|path| path.is_absolute());
     let path = path.ok_or_else(|| Fault::new(Code::InvalidRequest, "path must be absolute"))?;
     let failed = |error: std::io::Error| match error.kind() {
-        ErrorKind::NotFound => {
-            Fault::new(Code::FileNotFound, format!("Resource not found: {} (ENOENT)", path.display()))
-        }
+        ErrorKind::NotFound => Fault::new(Code::FileNotFound, format!("there is no file {}", path.display())),
         _ => Fault::new(Code::Internal, format!("{}: {error}", path.display())),
     };
     if method == WRITE {

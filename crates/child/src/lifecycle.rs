@@ -57,6 +57,7 @@ impl Session {
 
     pub fn open(&mut self, session_id: Uuid) -> Result<()> {
         if self.summary().is_some_and(|summary| summary.session_id == session_id) {
+            self.provisional = None;
             return self.live().map(drop);
         }
         self.require_no_session()?;
@@ -190,7 +191,7 @@ impl Session {
         } else {
             self.target = self.first_target.clone();
         }
-        (self.joins, self.unsaved_source) = (0, None);
+        (self.joins, self.unsaved_source, self.provisional) = (0, None, None);
         self.status.send_replace(None);
         self.connections.retain(|_, connection| !connection.is_supervisor);
     }

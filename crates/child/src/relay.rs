@@ -114,7 +114,10 @@ impl Session {
 
     /// A client's `$/cancel_request`.
     pub fn withdraw_call(&mut self, connection: ConnectionId, withdrawn: &str) {
-        self.withdraw_prompt(self.client_of(connection).as_deref(), withdrawn);
+        let client_id = self.client_of(connection);
+        let _ = self.withdraw_prompt(client_id.as_deref(), |turn| {
+            turn.client_id == client_id && turn.reply_to.as_ref().map(Raw::get) == Some(withdrawn)
+        });
         let Some(agent) = &self.agent else { return };
         for (request_id, waiter) in &agent.waiters {
             if matches!(waiter, Waiter::Client { from, id, .. } if *from == connection && id == withdrawn) {

@@ -140,7 +140,9 @@ impl Session {
         for index in 0..self.requests.open.len() {
             let request = &self.requests.open[index];
             let can_answer = |connection: &Connection| {
-                request.is_offered_by(&connection.capabilities.as_ref().map(Raw::object).unwrap_or_default())
+                (!connection.own_turns_only || connection.client_id == prompter)
+                    && request
+                        .is_offered_by(&connection.capabilities.as_ref().map(Raw::object).unwrap_or_default())
             };
             let able = self
                 .audience()
@@ -175,6 +177,9 @@ impl Session {
 
     fn answer_for_absent_client(&mut self, id: String, from_disk: bool) {
         let shared = self.shared();
+        let initialized = self.agent.as_ref().and_then(|agent| agent.initialized.as_ref());
+        let is_gemini = initialized
+            .is_some_and(|agent| agent.object().object("agentInfo").get("name") == Some(r#""gemini-cli""#));
         let Some(request) = self.requests.open.iter_mut().find(|request| request.id == id) else { return };
         let (method, params) = (request.method.clone(), request.params.clone().unwrap_or_default());
         if !from_disk {
@@ -182,7 +187,13 @@ impl Session {
         }
         request.is_served_here = true;
         tokio::spawn(async move {
-            let outcome = files::serve(&method, &params.object()).await.map_err(|fault| fault.for_acp());
+            let outcome = match files::serve(&method, &params.object()).await {
+                // Gemini reads a file before it makes it, and takes any error, whatever its code, for a failure.
+                Err(fault) if is_gemini && method == files::READ && fault.code == Code::FileNotFound => {
+                    Ok(r#"{"content":""}"#.into())
+                }
+                outcome => outcome.map_err(|fault| fault.for_acp()),
+            };
             shared.with(|session| session.settle_request(&id, outcome.as_deref().map_err(Raw::get), None));
         });
     }

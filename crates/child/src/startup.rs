@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use crate::relay::{Deferred, Waiter};
 use crate::session::{Session, Shared};
 
-/// How long the agent may take over each request of its start.
+/// How long the agent may take over each request of our own.
 const STEP_DEADLINE: Duration = Duration::from_secs(120);
 
 /// The agent's own session, once it is open and set up.
@@ -95,7 +95,7 @@ fn usable_memory(summary: &Summary) -> Option<&AgentMemory> {
         .filter(|memory| memory.owner.session_id == summary.session_id || memory.can_fork)
 }
 
-async fn ask(shared: &Shared, method: &str, params: &Object<'_>) -> Result<Raw> {
+pub async fn ask(shared: &Shared, method: &str, params: &Object<'_>) -> Result<Raw> {
     let (sender, receiver) = oneshot::channel();
     let gone = || Fault::new(Code::AgentFailed, "the agent ended while it was starting");
     shared.with(|session| {
@@ -221,7 +221,7 @@ async fn open_session(shared: &Shared) -> Result<()> {
     };
     shared.with(|session| session.record(&Entry::new(&opened)));
     for setting in summary.context.settings {
-        let (method, params) = setting.to_request();
+        let (method, params) = crate::state::request_for(&setting, &state);
         match ask(shared, method, params.object().set("sessionId", &id)).await {
             Err(fault) if fault.code == Code::AgentError => {
                 shared.with(|session| {

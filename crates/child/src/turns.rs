@@ -30,15 +30,22 @@ pub struct Progress {
     pub cancel_deadline: Option<Task>,
 }
 
+pub enum Sender<'a> {
+    Supervisor,
+    /// With the id that the task has given its prompt.
+    Task(Uuid),
+    /// With the JSON-RPC id and `_meta` of the client's request.
+    Acp {
+        id: &'a str,
+        meta: Option<&'a str>,
+    },
+}
+
 impl Session {
-    /// `request` is the JSON-RPC id and `_meta` of an ACP client's prompt.
-    pub fn prompt(
-        &mut self,
-        prompt: Raw,
-        client_id: Option<&str>,
-        request: Option<(&str, Option<&str>)>,
-    ) -> Result<Accepted> {
-        self.check_client(client_id)?;
+    pub fn prompt(&mut self, prompt: Raw, client_id: Option<&str>, sender: Sender) -> Result<Accepted> {
+        if !matches!(sender, Sender::Task(_)) {
+            self.check_client(client_id)?;
+        }
         let text = check_blocks(&prompt)?;
         let writer = self.live()?;
         let summary = writer.summary();
@@ -49,14 +56,18 @@ impl Session {
             );
             return Err(fault.with("limit", MOST_QUEUED).with("pendingCount", summary.queued.len()));
         }
-        let prompt_id = Uuid::new_v4().to_string();
+        let (prompt_id, reply_to, meta) = match sender {
+            Sender::Supervisor => (Uuid::new_v4().to_string(), None, None),
+            Sender::Task(prompt_id) => (prompt_id.to_string(), None, None),
+            Sender::Acp { id, meta } => {
+                (Uuid::new_v4().to_string(), Some(Raw::from_parsed(id)), meta.map(Raw::from_parsed))
+            }
+        };
         let accepted = Accepted {
             prompt_id: prompt_id.clone(),
             last_event_id: summary.last_seq,
             event_epoch: summary.epoch,
         };
-        let reply_to = request.map(|(id, _)| Raw::from_parsed(id));
-        let meta = request.and_then(|(_, meta)| meta).map(Raw::from_parsed);
         if summary.is_busy() {
             let entry = Entry::new(&PromptQueued { prompt_id, text, prompt, meta, reply_to });
             writer
@@ -165,21 +176,24 @@ impl Session {
         Ok(())
     }
 
-    /// Cancels or removes the prompt that an ACP client sent with this JSON-RPC id.
-    pub fn withdraw_prompt(&mut self, client_id: Option<&str>, request_id: &str) {
-        let Ok(writer) = self.live() else { return };
-        let is_it = |turn: &&Turn| {
-            turn.client_id.as_deref() == client_id && turn.reply_to.as_ref().map(Raw::get) == Some(request_id)
-        };
-        if let Some(waiting) = writer.summary().queued.iter().find(is_it).cloned() {
+    /// Removes a waiting prompt or cancels the current one, and says whether there was such a prompt.
+    pub fn withdraw_prompt(
+        &mut self,
+        client_id: Option<&str>,
+        is_it: impl Fn(&Turn) -> bool,
+    ) -> Result<bool> {
+        self.check_client(client_id)?;
+        let writer = self.live()?;
+        if let Some(waiting) = writer.summary().queued.iter().find(|turn| is_it(turn)).cloned() {
             end(
                 writer,
                 &waiting,
                 Err(&Fault::new(Code::PromptRemoved, "the prompt was withdrawn before it ran")),
             );
-        } else if writer.summary().turn.iter().any(|turn| is_it(&turn)) {
-            let _ = self.cancel(client_id);
+            return Ok(true);
         }
+        let is_current = writer.summary().turn.as_ref().is_some_and(is_it);
+        is_current.then(|| self.cancel(client_id)).transpose().map(|_| is_current)
     }
 
     /// Ends the turn and the queue at once, for a close.

@@ -137,6 +137,13 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<(), Error> {
     write().map_err(at(path))
 }
 
+/// Removes a file so that no crash brings it back.
+pub fn remove_durably(path: &Path) -> Result<(), Error> {
+    std::fs::remove_file(path)
+        .and_then(|()| File::open(path.parent().unwrap_or(path))?.sync_all())
+        .map_err(at(path))
+}
+
 /// Reads a file that a person may have saved in any editor. A file that does not exist is empty.
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let bytes = match std::fs::read(path) {

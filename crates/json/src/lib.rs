@@ -124,3 +124,8 @@ pub fn push_members(out: &mut String, object: &str) {
         out.push_str(members);
     }
 }
+
+/// The name that a variant with no fields has in JSON.
+pub fn name_of(variant: &impl Serialize) -> String {
+    to_string(variant).trim_matches('"').to_owned()
+}

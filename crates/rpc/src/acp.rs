@@ -74,7 +74,7 @@ pub fn agent_params(params: &Object) -> Raw {
 pub fn opened(ready: &Ready, source_persisted: Option<bool>) -> String {
     let summary = &ready.status.summary;
     let mut ours = Object::default();
-    ours.set("contextRestored", &ready.context_restored);
+    ours.set("contextRestored", &ready.context_restored).set("workspaceCwd", &summary.workspace);
     if let Some(Source { source_type, source_id }) = &summary.source {
         ours.set("sourceType", source_type);
         source_id.iter().for_each(|id| _ = ours.set("sourceId", id));
@@ -86,4 +86,17 @@ pub fn opened(ready: &Ready, source_persisted: Option<bool>) -> String {
         result.set_json(&name, value).edit("_meta", |meta| _ = meta.set_json(&name, value.to_owned()));
     }
     result.to_json()
+}
+
+/// The outcome that picks a permission request's option of a kind. With no such option, it is `cancelled`.
+pub fn choose(request: &Object, kind: &str) -> Raw {
+    let mut options = request.elements("options").into_iter().map(Object::or_empty);
+    outcome(options.find(|option| option.text("kind").as_deref() == Some(kind)).as_ref())
+}
+
+pub fn outcome(option: Option<&Object>) -> Raw {
+    Raw::from_parsed(match option.and_then(|option| option.get("optionId")) {
+        Some(id) => format!(r#"{{"outcome":"selected","optionId":{id}}}"#),
+        None => r#"{"outcome":"cancelled"}"#.into(),
+    })
 }

@@ -3,8 +3,8 @@
 //! A child outlives upgrades, so within one `VERSION` these only gain optional fields and new methods.
 
 use acpd_json::Raw;
-use acpd_transcript::payload::{CloseReason, ContextRestored};
-use acpd_transcript::{Context, Link, SourceId, SourceType, Summary};
+use acpd_transcript::payload::{CloseReason, ContextRestored, Organization};
+use acpd_transcript::{Context, Link, Setting, SourceId, SourceType, Summary};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -15,6 +15,8 @@ pub const VERSION: u32 = 1;
 pub const STATUS: &str = "_acpd/status";
 /// A notification that carries a `Cursor`, after `Attach`. It ends each batch of frames.
 pub const CURSOR: &str = "_acpd/cursor";
+/// A notification whose params are a transcript record, for an `Attach` that wants them.
+pub const RECORD: &str = "_acpd/record";
 
 /// Declares types that travel as JSON.
 #[macro_export]
@@ -64,6 +66,10 @@ child_methods! {
     "_acpd/attach": Attach => Done;
     "_acpd/prompt": Prompt => Accepted;
     "_acpd/cancel": Cancel => Done;
+    "_acpd/withdraw": Withdraw => Withdrawn;
+    "_acpd/heartbeat": Heartbeat => Done;
+    "_acpd/setting": ChangeSetting => Raw;
+    "_acpd/organize": Organize => Done;
     "_acpd/vote": Vote => Done;
     "_acpd/title": SetTitle => Titled;
     "_acpd/close": Close => Done;
@@ -118,7 +124,7 @@ wire! {
         pub launch: Launch,
     }
 
-    /// Makes the transcript. It is removed again if the connection ends before a `_acpd/join` or `_acpd/close`.
+    /// Makes the transcript. It is removed again if the connection ends before a join, an open or a close.
     pub struct Create {
         pub session_id: Uuid,
         pub cwd: String,
@@ -131,6 +137,8 @@ wire! {
 
     /// Allowed until the first prompt. A repeat is harmless, and a different value is refused.
     pub struct SetParent {
+        /// If given, it must be the child's.
+        pub session_id: Option<Uuid>,
         pub parent_session_id: Uuid,
     }
 
@@ -142,6 +150,8 @@ wire! {
 
     /// Allowed until the first prompt. A repeat is harmless, and a different value is refused.
     pub struct SetSource {
+        /// If given, it must be the child's.
+        pub session_id: Option<Uuid>,
         pub source_type: SourceType,
         pub source_id: Option<SourceId>,
     }
@@ -212,12 +222,26 @@ wire! {
         pub after: Option<u64>,
         /// The ids of prompts that this client sent on a connection that broke.
         pub awaiting: Vec<Raw>,
+        /// Sends each record that ACP has no message for as `_acpd/record`.
+        #[serde(default)]
+        pub wants_records: bool,
+        /// The client is shown, and asked about, only the turns that it prompted.
+        #[serde(default)]
+        pub own_turns_only: bool,
     }
 
     /// Answers once the prompt is synced.
     pub struct Prompt {
         pub prompt: Raw,
         pub client_id: Option<String>,
+        pub scheduled: Option<Scheduled>,
+    }
+
+    /// A task's run. Its records have the client id `task_<taskId>`.
+    pub struct Scheduled {
+        pub task_id: String,
+        /// Chosen and saved beforehand, so that the run can be found whenever the supervisor is killed.
+        pub prompt_id: Uuid,
     }
 
     pub struct Accepted {
@@ -229,6 +253,31 @@ wire! {
 
     pub struct Cancel {
         pub client_id: Option<String>,
+    }
+
+    /// Removes a waiting prompt, or cancels it if it has started.
+    pub struct Withdraw {
+        pub prompt_id: String,
+        pub client_id: Option<String>,
+    }
+
+    pub struct Withdrawn {
+        pub removed: bool,
+    }
+
+    /// Fails if the session does not know the client.
+    pub struct Heartbeat {
+        pub client_id: Option<String>,
+    }
+
+    /// Gives the agent's answer.
+    pub struct ChangeSetting {
+        pub setting: Setting,
+        pub client_id: Option<String>,
+    }
+
+    pub struct Organize {
+        pub organization: Organization,
     }
 
     pub struct Vote {

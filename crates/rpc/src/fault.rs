@@ -36,16 +36,23 @@ codes! {
     400 => InvalidJson InvalidFrame InvalidRequest InvalidPrompt InvalidSessionId InvalidSessionScope
         InvalidSessionSource InvalidParentSessionId InvalidWorkspace InvalidClientId InvalidOptionId InvalidCursor
         InvalidSessionView InvalidMetadata InvalidTranscriptLimit InvalidTranscriptCursor InvalidMaxQueued
-        WorkspaceMismatch UnknownAgent AgentNotInstalled;
+        WorkspaceMismatch UnknownAgent AgentNotInstalled InvalidSetting InvalidExportFormat InvalidArchiveState
+        InvalidSessionGroupFilter InvalidParentSessionFilter InvalidGroupName InvalidGroupColor
+        InvalidSessionOrganization InvalidCron InvalidTimezone InvalidTask EmptyPatch;
     401 => Unauthorized;
-    403 => HostNotAllowed OriginNotAllowed;
-    404 => RouteNotFound MethodNotFound SessionNotFound PermissionNotFound PermissionAlreadyResolved FileNotFound;
+    403 => HostNotAllowed OriginNotAllowed CommandNotAllowed;
+    404 => RouteNotFound MethodNotFound SessionNotFound PermissionNotFound PermissionAlreadyResolved FileNotFound
+        GroupNotFound TaskNotFound ConnectionNotFound;
     405 => MethodNotAllowed;
+    406 => NotAcceptable;
     409 => SessionIdConflict SessionLocked SessionIdentityFixed BranchWhilePromptActive BranchPointInvalid
-        TranscriptTooNew ProtocolMismatch PromptRemoved SupervisorRunning;
+        TranscriptTooNew ProtocolMismatch PromptRemoved SupervisorRunning SessionArchived GroupNameConflict
+        TaskDisabled TaskRunning;
     413 => PayloadTooLarge;
+    415 => UnsupportedMediaType;
     429 => TooManyRequests;
     500 => InvalidConfig TranscriptUnreadable SessionDied Interrupted;
+    501 => BatchNotSupported;
     502 => AgentError AgentFailed;
     503 => SessionLimitExceeded PromptQueueFull SupervisorUnavailable;
     507 => StorageFailed;
@@ -135,7 +142,9 @@ impl From<Fault> for ErrorObjectOwned {
     fn from(fault: Fault) -> Self {
         let number = match (fault.code, fault.code.class()) {
             (Code::InvalidJson, _) => ErrorCode::ParseError.code(),
-            (Code::InvalidFrame | Code::PayloadTooLarge, _) => ErrorCode::InvalidRequest.code(),
+            (Code::InvalidFrame | Code::PayloadTooLarge | Code::ConnectionNotFound, _) => {
+                ErrorCode::InvalidRequest.code()
+            }
             (Code::MethodNotFound, _) => ErrorCode::MethodNotFound.code(),
             (Code::PromptRemoved, _) => REQUEST_CANCELLED,
             (_, 404) => RESOURCE_NOT_FOUND,

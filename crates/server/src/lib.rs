@@ -1,5 +1,6 @@
 //! The fronts: HTTP, the local socket, and ACP. Each is a thin layer over the supervisor's operations.
 
+mod events;
 pub mod front;
 mod http;
 pub mod local;
@@ -65,6 +66,7 @@ pub async fn serve(home: Home, mut options: Options, on_ready: impl FnOnce(&str)
     let socket = Listener::bind(&home.supervisor_socket())?;
 
     let router = http::router(supervisor.clone(), access);
+    tokio::spawn(supervisor.clone().run_scheduler());
     tokio::spawn(async move { supervisor.recover().await.inspect_err(|fault| tracing::error!("{fault}")) });
     on_ready(&url);
     tokio::select! {

@@ -4,14 +4,16 @@
 
 use std::sync::Arc;
 
-use acpd_rpc::control::{Done, Launch, SetTitle, Titled};
+use acpd_json::Raw;
+use acpd_rpc::control::{self, Accepted, Done, Launch, SetTitle, Titled};
 use acpd_rpc::{
     Client, Code, Dispatcher, Fault, Frame, FrameReader, Incoming, LARGEST_INTERNAL_FRAME, Listener, Method,
     Outbox,
 };
 use acpd_rpc::{Reply, Result, frame, methods, wire};
-use acpd_supervisor::Supervisor;
 use acpd_supervisor::api::*;
+use acpd_supervisor::tasks::{Task, TaskFields, TaskList};
+use acpd_supervisor::{Census, Supervisor};
 use async_trait::async_trait;
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
@@ -34,7 +36,16 @@ methods! {
     "show": Show => SessionInfo;
     "rename": Rename => Titled;
     "close": Close => Done;
-    "delete": Delete => Deleted;
+    "delete": Delete => Batch;
+    "archive": Archive => Batch;
+    "prompt": Prompt => Accepted;
+    "detach": Detach => Done;
+    "census": Count => Census;
+    "tasks": ListTasks => TaskList;
+    "add_task": AddTask => Task;
+    "change_task": ChangeTask => Task;
+    "run_task": RunTask => Task;
+    "remove_task": RemoveTask => Done;
     "stop": Stop => Stopped;
 }
 
@@ -102,6 +113,42 @@ wire! {
 
     pub struct Delete {
         pub session_ids: Vec<String>,
+    }
+
+    pub struct Archive {
+        pub session_ids: Vec<String>,
+        pub archived: bool,
+    }
+
+    pub struct Prompt {
+        pub session_id: Uuid,
+        pub prompt: Raw,
+    }
+
+    pub struct Detach {
+        pub session_id: Uuid,
+        pub client_id: String,
+    }
+
+    pub struct Count {}
+
+    pub struct ListTasks {}
+
+    pub struct AddTask {
+        pub fields: TaskFields,
+    }
+
+    pub struct ChangeTask {
+        pub id: String,
+        pub fields: TaskFields,
+    }
+
+    pub struct RunTask {
+        pub id: String,
+    }
+
+    pub struct RemoveTask {
+        pub id: String,
     }
 
     /// The supervisor exits when this connection ends.
@@ -186,6 +233,17 @@ impl Daemon {
             .later(|all, Rename { session_id, title }| async move { all.rename(session_id, SetTitle { title, client_id: None }).await })
             .later(|all, Close { session_id }| async move { all.close(session_id, None).await.map(|()| Done {}) })
             .later(|all, Delete { session_ids }| async move { all.delete(session_ids).await })
+            .later(|all, Archive { session_ids, archived }| async move { all.archive(session_ids, archived).await })
+            .later(|all, Prompt { session_id, prompt }| async move {
+                all.call(session_id, &control::Prompt { prompt, client_id: None, scheduled: None }).await
+            })
+            .later(|all, Detach { session_id, client_id }| async move { all.detach(session_id, client_id).await.map(|()| Done {}) })
+            .later(|all, Count {}| async move { all.census().await })
+            .later(|all, ListTasks {}| async move { Ok(all.list_tasks().await) })
+            .later(|all, AddTask { fields }| async move { all.create_task(fields).await })
+            .later(|all, ChangeTask { id, fields }| async move { all.update_task(id, fields).await })
+            .later(|all, RunTask { id }| async move { all.run_task(id).await })
+            .later(|all, RemoveTask { id }| async move { all.delete_task(id).await.map(|()| Done {}) })
             .later(|all, Stop { keeps_sessions }| async move {
                 Ok(Stopped { sessions_closed: if keeps_sessions { 0 } else { all.stop().await? } })
             });

@@ -84,11 +84,22 @@ wire! {
         pub source_id: Option<SourceId>,
         pub exclude_source_type: Option<SourceType>,
         pub parent_session_id: Option<Uuid>,
+        /// `active` if absent.
+        pub archive_state: Option<ArchiveState>,
         pub view: Option<View>,
+        /// With `view=organized`: a group's id, `pinned` or `ungrouped`.
+        pub group: Option<String>,
+    }
+
+    #[derive(Copy, PartialEq)]
+    pub enum ArchiveState {
+        Active,
+        Archived,
     }
 
     #[derive(Copy, PartialEq)]
     pub enum View {
+        /// Pinned sessions come first, and rows say where they are kept.
         Organized,
     }
 
@@ -133,6 +144,19 @@ wire! {
         pub turn_error: Option<Failure>,
         /// Set while the transcript cannot be written.
         pub storage_error: Option<String>,
+        /// Only in the organized view.
+        #[serde(flatten)]
+        pub placement: Option<Placement>,
+    }
+
+    pub struct Placement {
+        pub is_pinned: bool,
+        pub pinned_at: Option<Time>,
+        #[serialize_always]
+        pub group_id: Option<Uuid>,
+        /// The group's.
+        #[serialize_always]
+        pub color: Option<String>,
     }
 
     #[derive(Copy, PartialEq)]
@@ -150,9 +174,11 @@ wire! {
         pub request: Option<Raw>,
     }
 
+    /// How a change to several sessions went.
     #[derive(Default)]
-    pub struct Deleted {
-        pub removed: Vec<String>,
+    pub struct Batch {
+        pub changed: Vec<String>,
+        pub unchanged: Vec<String>,
         pub not_found: Vec<String>,
         pub errors: Vec<SessionFault>,
     }
@@ -169,6 +195,10 @@ wire! {
 pub struct Time(#[schemars(with = "String", extend("format" = "date-time"))] pub jiff::Timestamp);
 
 impl Time {
+    pub fn now() -> Self {
+        Self::from_millis(acpd_transcript::now())
+    }
+
     pub fn from_millis(millis: i64) -> Self {
         Self(jiff::Timestamp::from_millisecond(millis).unwrap_or_default())
     }
@@ -202,6 +232,12 @@ impl Caller {
 }
 
 impl SessionInfo {
+    /// `type:id`, or the type alone.
+    pub fn source(&self) -> Option<String> {
+        let id = self.source_id.as_ref().map(|id| format!(":{}", id.as_str())).unwrap_or_default();
+        Some(format!("{}{id}", self.source_type.as_ref()?.as_str()))
+    }
+
     pub fn live(status: &Status) -> Self {
         Self::new(&status.summary, Some(status).filter(|status| !status.summary.closed))
     }
@@ -233,7 +269,8 @@ impl SessionInfo {
             turn_count: summary.context.turns,
             last_event_id: summary.last_seq,
             is_live: live.is_some(),
-            is_archived: false,
+            is_archived: summary.organization.archived,
+            placement: None,
             client_count: live.map_or(0, |status| status.client_count),
             has_active_prompt,
             active_work_state: if has_active_prompt { WorkState::Active } else { WorkState::Idle },

@@ -151,9 +151,13 @@ impl Supervisor {
         Ok(Status { summary, end, client_count: 0, storage_error: None })
     }
 
+    pub async fn live_status(self: &Arc<Self>, id: Uuid) -> Result<Arc<Status>> {
+        self.live(id).await?.status().ok_or_else(|| Fault::not_live(id))
+    }
+
     /// A live session, with its open requests in full.
     pub async fn status(self: &Arc<Self>, id: Uuid) -> Result<SessionInfo> {
-        let status = self.live(id).await?.status().ok_or_else(|| Fault::not_live(id))?;
+        let status = self.live_status(id).await?;
         let mut info = SessionInfo::live(&status);
         for interaction in &mut info.pending_interactions {
             let read = |record: &acpd_transcript::Record| Some(acpd_json::Raw::from_parsed(record.data));

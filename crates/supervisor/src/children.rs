@@ -126,7 +126,7 @@ impl Supervisor {
             child.client.closed().await;
             let was_closed = child.status().is_none_or(|status| status.summary.closed);
             match was_closed {
-                true => tracing::debug!(session = %child.id, "session closed"),
+                true => tracing::info!(session = %child.id, "session closed"),
                 false => tracing::warn!(session = %child.id, "session died"),
             }
             supervisor.forget(&child);
@@ -163,7 +163,7 @@ impl Supervisor {
         let found = self.connect(id).await?.filter(|child| child.status().is_some());
         Ok(known().or(found).inspect(|child| {
             if known().is_none() {
-                tracing::debug!(session = %id, "session reattached");
+                tracing::info!(session = %id, "session reattached");
                 self.adopt(child);
             }
         }))
@@ -228,7 +228,7 @@ impl Supervisor {
             self.remove_empty_log(id);
             return Err(fault);
         }
-        tracing::debug!(session = %id, "session opened");
+        tracing::info!(session = %id, "session opened");
         Ok((child, false))
     }
 

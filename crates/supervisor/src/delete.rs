@@ -3,46 +3,18 @@
 use std::sync::Arc;
 
 use acpd_rpc::control::Close;
-use acpd_rpc::{Code, Fault, Result};
+use acpd_rpc::{Fault, Result};
 use acpd_transcript::Link;
 use acpd_transcript::payload::CloseReason;
 use uuid::Uuid;
 
-use crate::api::{Deleted, SessionFault};
-use crate::{Supervisor, joined};
-
-const MOST_AT_ONCE: usize = 100;
+use crate::Supervisor;
+use crate::api::Batch;
 
 impl Supervisor {
     /// Closes the sessions that are live, and removes all that no branch needs.
-    pub async fn delete(self: &Arc<Self>, mut ids: Vec<String>) -> Result<Deleted> {
-        if !(1..=MOST_AT_ONCE).contains(&ids.len()) {
-            return Err(Fault::new(
-                Code::InvalidRequest,
-                format!("sessionIds must hold 1 to {MOST_AT_ONCE} ids"),
-            ));
-        }
-        let mut seen = std::collections::HashSet::new();
-        ids.retain(|id| seen.insert(id.clone()));
-        let deleting = ids.iter().map(|id| {
-            let (supervisor, id) = (self.clone(), acpd_rpc::session_id(id));
-            joined(tokio::spawn(async move {
-                let id = id?;
-                let _session = supervisor.sessions.lock(id).await;
-                supervisor.remove(id).await
-            }))
-        });
-        let mut deleted = Deleted::default();
-        for (outcome, session_id) in futures_util::future::join_all(deleting).await.into_iter().zip(ids) {
-            match outcome {
-                Ok(()) => deleted.removed.push(session_id),
-                Err(fault) if fault.code == Code::SessionNotFound => deleted.not_found.push(session_id),
-                Err(fault) => {
-                    deleted.errors.push(SessionFault { session_id, error: fault.message, code: fault.code })
-                }
-            }
-        }
-        Ok(deleted)
+    pub async fn delete(self: &Arc<Self>, ids: Vec<String>) -> Result<Batch> {
+        self.batch(ids, |supervisor, id| async move { supervisor.remove(id).await.map(|()| true) }).await
     }
 
     /// The caller holds the session's lock.
@@ -59,7 +31,7 @@ impl Supervisor {
             let is_parent = links.as_ref().is_none_or(|links| links.iter().any(|link| link.session_id == id));
             store.delete(id, is_parent || store.has_retained().map_err(Fault::storage)?)?;
             let _ = std::fs::remove_file(supervisor.home.log(id));
-            tracing::debug!(session = %id, "session deleted");
+            tracing::info!(session = %id, "session deleted");
             Ok(links.map_or(Ok(()), |links| store.prune(links))?)
         })
         .await

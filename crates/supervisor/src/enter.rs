@@ -112,16 +112,16 @@ impl Supervisor {
         let source_persisted = async {
             child.call(&create).await?;
             if let Some(parent_session_id) = parent
-                && !child.call(&SetParent { parent_session_id }).await?.persisted
+                && !child.call(&SetParent { session_id: Some(id), parent_session_id }).await?.persisted
             {
                 return Err(Fault::storage("the session's parent could not be recorded"));
             }
             let Some(Source { source_type, source_id }) = source else { return Ok(None) };
-            Ok(Some(child.call(&SetSource { source_type, source_id }).await?.persisted))
+            Ok(Some(child.call(&SetSource { session_id: Some(id), source_type, source_id }).await?.persisted))
         };
         match source_persisted.await {
             Ok(source_persisted) => {
-                tracing::debug!(session = %id, "session created");
+                tracing::info!(session = %id, agent = create.agent, "session created");
                 Ok(Made { child, source_persisted })
             }
             Err(fault) => Err(self.unmake(&child, fault).await),
@@ -158,14 +158,13 @@ impl Supervisor {
 
     async fn wake_and_join(self: &Arc<Self>, id: Uuid, cwd: Option<String>, caller: Caller) -> Result<Claim> {
         let _session = self.sessions.lock(id).await;
-        if let Some(cwd) = cwd {
-            let summary = self.summary(id).await?;
-            if summary.cwd != cwd && summary.workspace != acpd_rpc::workspace(&cwd)? {
-                let message = format!("session {id} belongs to {:?}, not to {cwd:?}", summary.cwd);
-                return Err(
-                    Fault::new(Code::WorkspaceMismatch, message).with("workspaceCwd", summary.workspace)
-                );
-            }
+        let summary = self.active(id).await?.summary;
+        if let Some(cwd) = cwd
+            && summary.cwd != cwd
+            && summary.workspace != acpd_rpc::workspace(&cwd)?
+        {
+            let message = format!("session {id} belongs to {:?}, not to {cwd:?}", summary.cwd);
+            return Err(Fault::new(Code::WorkspaceMismatch, message).with("workspaceCwd", summary.workspace));
         }
         loop {
             let (child, was_live) = self.wake(id).await?;

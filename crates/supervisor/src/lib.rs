@@ -3,15 +3,21 @@
 //! It spawns, finds and routes to children, and reads transcripts. It never writes one, and knows no HTTP.
 
 pub mod api;
+mod batch;
 mod branch;
 mod catalog;
 mod children;
 mod delete;
 mod enter;
+pub mod export;
 mod follow;
+pub mod groups;
 mod list;
 mod locks;
+mod organize;
 mod pages;
+mod saved;
+pub mod tasks;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -29,23 +35,27 @@ pub use branch::checkpoint_id;
 use catalog::Catalog;
 use children::Child;
 pub use follow::Follower;
+pub use list::Census;
 use locks::Locks;
+pub use organize::{Organized, Reorganize};
 pub use pages::Page;
 
-/// Locks are taken in this order: workspace, session, lineage.
+/// Locks are taken in this order: task, workspace, session, lineage.
 pub struct Supervisor {
     pub home: Home,
     pub config: Config,
     /// For requests that name no folder.
     pub workspace: String,
     /// For requests that name no agent. Absent: the config decides.
-    default_agent: Option<String>,
+    pub default_agent: Option<String>,
     store: Store,
     children: Mutex<HashMap<Uuid, Arc<Child>>>,
     catalog: Mutex<Catalog>,
     /// Sessions whose child has ended since the catalog was last brought up to date.
     ended: Mutex<HashSet<Uuid>>,
     stopping: CancellationToken,
+    groups: Mutex<()>,
+    tasks: tasks::Tasks,
     workspaces: Locks<String>,
     sessions: Locks<Uuid>,
     /// Shared while a branch is made, and exclusive while a delete decides what branches need.
@@ -65,6 +75,8 @@ impl Supervisor {
             catalog: Mutex::default(),
             ended: Mutex::default(),
             stopping: CancellationToken::new(),
+            groups: Mutex::default(),
+            tasks: tasks::Tasks::default(),
             workspaces: Locks::default(),
             sessions: Locks::default(),
             lineage: tokio::sync::RwLock::default(),
@@ -84,6 +96,15 @@ impl Supervisor {
     /// Closes a live session for all its clients. Its transcript stays.
     pub async fn close(self: &Arc<Self>, id: Uuid, client_id: Option<String>) -> Result<()> {
         self.live(id).await?.close(Close { reason: CloseReason::ClientClose, client_id }).await
+    }
+
+    /// The last client to leave an idle session closes it.
+    pub async fn detach(self: &Arc<Self>, id: Uuid, client_id: String) -> Result<()> {
+        let child = self.live(id).await?;
+        if child.call(&control::Leave { client_id: Some(client_id), abandoned: false }).await?.closed {
+            child.client.closed().await;
+        }
+        Ok(())
     }
 
     /// Closes every live session for good, and gives their number.

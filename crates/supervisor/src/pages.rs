@@ -31,7 +31,7 @@ impl Supervisor {
         limit: usize,
         render: impl FnMut(&Record) -> Option<String> + Send + 'static,
     ) -> Result<Page> {
-        let snapshot = self.snapshot(id).await?;
+        let snapshot = self.active(id).await?;
         let invalid =
             || Fault::new(Code::InvalidTranscriptCursor, "the cursor is not one that this session gave");
         let cursor = cursor.unwrap_or_else(|| "after-0".into());

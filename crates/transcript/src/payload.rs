@@ -70,6 +70,7 @@ kinds! {
     ParentSession(ParentSession) = "parent_session", system: true, inherited: false;
     SessionSource(Source) = "session_source", system: true, inherited: false;
     CustomTitle(CustomTitle) = "custom_title", system: true, inherited: false;
+    Organization(Organization) = "organization", system: true, inherited: false;
     Checkpoint(Summary) = "checkpoint", system: true, inherited: false;
     SessionOpened(SessionOpened) = "session_opened", system: true, inherited: false;
     SessionClosed(SessionClosed) = "session_closed", system: true, inherited: false;
@@ -130,6 +131,14 @@ payloads! {
 
     pub struct CustomTitle {
         pub custom_title: String,
+    }
+
+    /// Where the user keeps the session. Each record replaces the last.
+    #[derive(Default)]
+    pub struct Organization {
+        pub archived: bool,
+        pub pinned_at: Option<i64>,
+        pub group_id: Option<Uuid>,
     }
 
     /// A child took over a stored transcript.

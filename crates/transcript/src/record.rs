@@ -68,7 +68,8 @@ impl Record<'_> {
         (self.kind == P::KIND).then(|| serde_json::from_str(self.data).ok())?
     }
 
-    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+    /// Appends the record as a transcript holds it.
+    pub fn write(&self, out: &mut Vec<u8>) {
         let mut push = |parts: &[&str]| parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
         let (r#type, subtype, data_key) = match self.kind.is_system() {
             true => (SYSTEM, Some(self.name), r#","systemPayload":"#),

@@ -7,8 +7,8 @@ use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
 use crate::payload::{
-    ContextRestored, CustomTitle, Header, Kind, ParentSession, PromptQueued, SessionOpened, TurnError,
-    TurnStarted,
+    ContextRestored, CustomTitle, Header, Kind, Organization, ParentSession, PromptQueued, SessionOpened,
+    TurnError, TurnStarted,
 };
 use crate::{Context, Link, Record, Source, update};
 
@@ -28,6 +28,8 @@ pub struct Summary {
     pub parent_session_id: Option<Uuid>,
     pub forked_from: Option<Link>,
     pub title: Option<Title>,
+    #[serde(default)]
+    pub organization: Organization,
     pub created_at: i64,
     /// When a turn last began or ended, or the title was set. Opening and closing do not count.
     pub updated_at: i64,
@@ -103,6 +105,7 @@ impl Summary {
             parent_session_id: None,
             forked_from: header.forked_from,
             title: None,
+            organization: Organization::default(),
             created_at: record.time,
             updated_at: record.time,
             last_seq: record.seq,
@@ -139,6 +142,7 @@ impl Summary {
                 self.updated_at = record.time;
                 self.entitle(record.read().map(|title: CustomTitle| title.custom_title), TitleSource::Manual);
             }
+            Kind::Organization => self.organization = record.read().unwrap_or_default(),
             Kind::SessionOpened => {
                 if let Some(SessionOpened { epoch, boot_id, .. }) = record.read() {
                     (self.epoch, self.boot_id) = (epoch, boot_id);

@@ -34,7 +34,8 @@ pub enum Command {
         id: String,
         cwd: Option<String>,
         session: Raw,
-        replays: bool,
+        /// The history to replay starts after this record.
+        after: Option<u64>,
     },
     Welcome {
         id: String,
@@ -47,6 +48,7 @@ pub enum Command {
 /// What is to be done with the answer to a request.
 pub enum Purpose {
     Prompt,
+    Setting,
     Initialize,
     Login(Option<Raw>),
     /// A load or resume, which is answered with this result once the child has replayed.
@@ -56,12 +58,31 @@ pub enum Purpose {
     Other,
 }
 
+impl Purpose {
+    /// Whether the answer goes on the session's own stream, for a transport that has one.
+    pub fn is_of_session(&self) -> bool {
+        matches!(self, Self::Prompt | Self::Setting)
+    }
+}
+
+/// Frames for the client, in order, in runs that are of the session or not.
+#[derive(Default)]
+struct Out(Vec<(bool, String)>);
+
+impl Out {
+    fn push(&mut self, is_of_session: bool, line: &str) {
+        if self.0.last().is_none_or(|(last, _)| *last != is_of_session) {
+            self.0.push((is_of_session, String::new()));
+        }
+        self.0.last_mut().into_iter().for_each(|(_, run)| run.extend([line.trim_end_matches('\n'), "\n"]));
+    }
+}
+
 pub struct Link {
     front: Arc<Front>,
     me: mpsc::WeakSender<Command>,
     id: Uuid,
     is_lobby: bool,
-    client_id: String,
     /// The rest of the client's params, for an agent that must be started again.
     session: Raw,
     /// The last record that the client has been told of. Absent until the session has been opened.
@@ -82,7 +103,6 @@ impl Link {
             me: sender.downgrade(),
             id,
             is_lobby,
-            client_id: format!("client_{}", Uuid::new_v4()),
             session: Raw::default(),
             cursor: None,
             child: None,
@@ -114,48 +134,54 @@ impl Link {
     }
 
     async fn obey(&mut self, command: Command) {
-        let (id, outcome) = match command {
+        match command {
             Command::Pass { line, request: None } => {
-                return self.child.iter().for_each(|(_, child)| _ = child.try_send(line.clone()));
+                self.child.iter().for_each(|(_, child)| _ = child.try_send(line.clone()))
             }
             Command::Pass { line, request: Some((id, purpose)) } => {
-                let sent = self.reconnect().await.and_then(|()| self.send(line));
-                (id.clone(), sent.map(|()| _ = self.waiting.insert(id, purpose)))
+                match self.reconnect().await.and_then(|()| self.send(line)) {
+                    Ok(()) => _ = self.waiting.insert(id, purpose),
+                    Err(fault) => {
+                        self.stream(purpose.is_of_session()).send(frame::refuse(Some(&id), fault)).await
+                    }
+                }
             }
-            Command::Open { id, cwd, session, replays } => {
+            Command::Open { id, cwd, session, after } => {
                 self.session = session;
                 let opened = self.open(cwd, Wait::Agent).await.and_then(|entered| {
-                    let result = acp::opened(&entered.ready, None);
-                    self.attach(replays.then_some(0), Some(&id), Purpose::Open(result))?;
-                    self.cursor.get_or_insert(if replays {
-                        0
-                    } else {
-                        entered.ready.status.summary.last_seq
-                    });
+                    self.attach(after, Some(&id), Purpose::Open(acp::opened(&entered.ready, None)))?;
+                    self.cursor.get_or_insert(after.unwrap_or(entered.ready.status.summary.last_seq));
                     Ok(())
                 });
-                match &opened {
+                match opened {
                     // An agent that was started only to say what it can do would now just take up memory.
                     Ok(()) => _ = self.front.state.lock().lobby.take(),
-                    Err(_) if self.cursor.is_none() => self.front.unlink_session(self.id),
-                    Err(_) => {}
+                    Err(fault) => {
+                        if self.cursor.is_none() {
+                            self.front.unlink_session(self.id);
+                        }
+                        self.front.client.send(frame::refuse(Some(&id), fault)).await;
+                    }
                 }
-                (id, opened)
             }
             // The client must know the session's id before it hears from it.
             Command::Welcome { id, entered, after, session } => {
                 (self.session, self.cursor) =
                     (session, after.or(Some(entered.ready.status.summary.last_seq)));
                 let _ = self.attach(after, None, Purpose::Other);
-                return self
-                    .front
-                    .client
-                    .send(frame::response(&id, Ok(&acp::opened(&entered.ready, entered.source_persisted))))
-                    .await;
+                let result = acp::opened(&entered.ready, entered.source_persisted);
+                self.front.client.send(frame::response(&id, Ok(&result))).await;
             }
-        };
-        if let Err(fault) = outcome {
-            self.front.client.send(frame::refuse(Some(&id), fault)).await;
+        }
+    }
+
+    fn stream(&self, is_of_session: bool) -> Outbox {
+        self.front.stream(Some(self.id).filter(|_| is_of_session && !self.is_lobby))
+    }
+
+    async fn deliver(&self, out: Out) {
+        for (is_of_session, run) in out.0 {
+            self.stream(is_of_session).send(run).await;
         }
     }
 
@@ -188,7 +214,7 @@ impl Link {
             .turn
             .iter()
             .chain(&summary.queued)
-            .filter(|turn| turn.client_id.as_ref() == Some(&self.client_id));
+            .filter(|turn| turn.client_id.as_ref() == Some(&self.front.client_id));
         let alive: HashSet<&str> = ours.filter_map(|turn| Some(turn.reply_to.as_ref()?.get())).collect();
         let lost = self.waiting.keys().filter(|id| !alive.contains(id.as_str())).cloned().collect();
         self.attach(self.cursor, None, Purpose::Recovery(lost))
@@ -198,10 +224,12 @@ impl Link {
         let initialize = self.front.state.lock().launch.initialize.clone().unwrap_or_default();
         let prompts = self.waiting.iter().filter(|(_, purpose)| matches!(purpose, Purpose::Prompt));
         let attach = Attach {
-            client_id: self.client_id.clone(),
+            client_id: self.front.client_id.clone(),
             client_capabilities: initialize.object().object("clientCapabilities").to_raw(),
             after,
             awaiting: prompts.map(|(id, _)| Raw::from_parsed(id)).collect(),
+            own_turns_only: self.front.options.own_turns_only,
+            wants_records: self.front.options.is_remote,
         };
         self.request(id, Attach::NAME, &acpd_json::to_string(&attach), purpose)
     }
@@ -222,7 +250,7 @@ impl Link {
     }
 
     fn own_id(&self) -> String {
-        format!("\"{}\"", self.client_id)
+        format!("\"{}\"", self.front.client_id)
     }
 
     fn send(&self, line: String) -> Result<()> {
@@ -240,7 +268,7 @@ impl Link {
             self.held.push_str(&lines);
         }
         let held = std::mem::take(&mut self.held);
-        let (mut out, mut start) = (String::with_capacity(held.len()), 0);
+        let (mut out, mut start) = (Out::default(), 0);
         let marker = format!(r#"{{"jsonrpc":"2.0","method":"{}","params":"#, control::CURSOR);
         for line in frame::lines(&held) {
             let cursor = line
@@ -257,32 +285,36 @@ impl Link {
             }
         }
         self.held = held[start..].to_owned();
-        if !out.is_empty() {
-            self.front.client.send(out).await;
-        }
+        self.deliver(out).await;
     }
 
-    fn pass_on(&mut self, line: &str, out: &mut String) {
+    fn pass_on(&mut self, line: &str, out: &mut Out) {
         match (!line.starts_with(frame::UPDATE_PREFIX)).then(|| Frame::parse(line)) {
             Some(Ok(Frame::Response { id, outcome })) => {
                 self.recoveries = 0;
                 match (self.waiting.remove(&*id), outcome) {
-                    (Some(Purpose::Recovery(lost)), _) => return self.fail(lost, &self.died(), out),
-                    (None, _) => return,
-                    _ if *id == self.own_id() => return,
+                    (Some(Purpose::Recovery(lost)), _) => self.fail(lost, &self.died(), out),
+                    (None, _) => {}
+                    _ if *id == self.own_id() => {}
                     (Some(Purpose::Open(result)), Ok(_)) => {
-                        return out.push_str(&frame::response(&id, Ok(&result)));
+                        out.push(false, &frame::response(&id, Ok(&result)))
                     }
                     (Some(Purpose::Initialize), Ok(result)) => {
                         self.front.state.lock().lobby.iter_mut().for_each(|lobby| lobby.is_ready = true);
-                        return out.push_str(&frame::response(&id, Ok(&super::initialized(&result))));
+                        out.push(false, &frame::response(&id, Ok(&super::initialized(&result))));
                     }
                     (Some(Purpose::Login(params)), Ok(_)) => {
                         let mut state = self.front.state.lock();
                         state.lobby.iter_mut().for_each(|lobby| lobby.is_ready |= self.is_lobby);
                         state.launch.authenticate = params;
+                        out.push(false, line);
                     }
-                    _ => {}
+                    (Some(purpose), _) => out.push(purpose.is_of_session(), line),
+                }
+            }
+            Some(Ok(Frame::Call(call))) if call.method == control::RECORD => {
+                if let Ok(record) = serde_json::from_str(call.params.as_deref().unwrap_or_default()) {
+                    out.push(true, &crate::events::Writer::new(self.id).notification(&record));
                 }
             }
             Some(Ok(Frame::Call(call))) => {
@@ -297,16 +329,16 @@ impl Link {
                 } else if call.method == CANCEL_REQUEST {
                     state.asked.remove(call.params().get("requestId").unwrap_or_default());
                 }
+                out.push(true, line);
             }
-            _ => {}
+            _ => out.push(true, line),
         }
-        out.extend([line, "\n"]);
     }
 
-    fn fail(&mut self, ids: Vec<String>, fault: &Fault, out: &mut String) {
+    fn fail(&mut self, ids: Vec<String>, fault: &Fault, out: &mut Out) {
         for id in ids {
-            if self.waiting.remove(&id).is_some() && id != self.own_id() {
-                out.push_str(&frame::refuse(Some(&id), fault.clone()));
+            if let Some(purpose) = self.waiting.remove(&id).filter(|_| id != self.own_id()) {
+                out.push(purpose.is_of_session(), &frame::refuse(Some(&id), fault.clone()));
             }
         }
     }
@@ -315,9 +347,9 @@ impl Link {
     async fn recover(&mut self, is_wanted: bool) {
         (self.child, self.held, self.recoveries) = (None, String::new(), self.recoveries + 1);
         self.waiting.remove(&self.own_id());
-        let mut out = String::new();
+        let mut out = Out::default();
         for id in self.asked.drain().filter(|id| self.front.state.lock().asked.remove(id).is_some()) {
-            out.push_str(&frame::notification(CANCEL_REQUEST, &format!(r#"{{"requestId":{id}}}"#)));
+            out.push(true, &frame::notification(CANCEL_REQUEST, &format!(r#"{{"requestId":{id}}}"#)));
         }
         let has_prompts = self.waiting.values().any(|purpose| matches!(purpose, Purpose::Prompt));
         let recovered = match is_wanted && has_prompts && self.recoveries <= MOST_RECOVERIES {
@@ -327,8 +359,6 @@ impl Link {
         if let Err(fault) = recovered {
             self.fail(self.waiting.keys().cloned().collect(), &fault, &mut out);
         }
-        if !out.is_empty() {
-            self.front.client.send(out).await;
-        }
+        self.deliver(out).await;
     }
 }

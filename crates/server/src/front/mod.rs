@@ -22,7 +22,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::local::Local;
+use crate::local::{self, Local};
 use link::{Command, Link, Purpose};
 
 /// The control methods that a client may call. The others could give an agent an environment.
@@ -35,14 +35,36 @@ pub struct Options {
     pub env: Option<Environment>,
     /// Where the agent runs until there is a session.
     pub cwd: String,
-    /// For new sessions whose request gives none. Absent: from the client's name.
+    /// For new sessions whose request gives none. Absent: from a local client's name.
     pub source: Option<Source>,
+    /// The client came over HTTP. It can name no command, and its idle sessions close when it goes.
+    pub is_remote: bool,
+    /// The client is shown, and asked about, only the turns that it prompted.
+    pub own_turns_only: bool,
+    /// For a transport that gives each session a stream of its own.
+    pub session_stream: Option<Box<dyn Fn(Uuid) -> Outbox + Send + Sync>>,
+}
+
+impl Options {
+    /// For a client that this process serves on behalf of its user.
+    pub fn local(agent: Option<String>, cwd: String, source: Option<Source>) -> Self {
+        Self {
+            agent,
+            env: Some(std::env::vars_os().collect()),
+            cwd,
+            source,
+            is_remote: false,
+            own_turns_only: false,
+            session_stream: None,
+        }
+    }
 }
 
 struct Front {
     home: Home,
     supervisor: Local,
     options: Options,
+    client_id: String,
     client: Outbox,
     state: Mutex<State>,
     gone: CancellationToken,
@@ -78,11 +100,28 @@ pub async fn serve(
         launch: Launch { env: options.env.clone(), ..Launch::default() },
         ..State::default()
     });
-    let front = Arc::new(Front { home, supervisor, options, client, state, gone: CancellationToken::new() });
+    let client_id = format!("client_{}", Uuid::new_v4());
+    let front = Arc::new(Front {
+        home,
+        supervisor,
+        options,
+        client_id,
+        client,
+        state,
+        gone: CancellationToken::new(),
+    });
     let _gone = front.gone.clone().drop_guard();
     tokio::select! {
         () = front.read(FrameReader::new(input, LARGEST_FRAME)) => {}
         _ = &mut writer => {}
+    }
+    if front.options.is_remote {
+        let sessions: Vec<Uuid> = front.state.lock().sessions.iter().map(|(id, _)| *id).collect();
+        let leaving = sessions
+            .into_iter()
+            .map(|session_id| local::Detach { session_id, client_id: front.client_id.clone() });
+        futures_util::future::join_all(leaving.map(async |detach| front.supervisor.call(&detach).await))
+            .await;
     }
 }
 
@@ -138,6 +177,11 @@ impl Front {
         if method.starts_with("_acpd/") && !PUBLIC_CONTROL.contains(&method) {
             return Err(Fault::method_not_found(method));
         }
+        let names_command = |server: &&str| Object::or_empty(server).offers("command");
+        if self.options.is_remote && params.elements("mcpServers").iter().any(names_command) {
+            let message = "a client over HTTP cannot name a command; give its MCP servers as http or sse";
+            return Err(Fault::new(Code::CommandNotAllowed, message));
+        }
         if let Some(id) = &call.id
             && self.manage(id, method, &params).await?
         {
@@ -151,18 +195,32 @@ impl Front {
             "authenticate" => Purpose::Login(Some(params.to_raw())),
             "logout" => Purpose::Login(None),
             "session/prompt" => Purpose::Prompt,
+            "session/set_mode" | "session/set_model" | "session/set_config_option" => Purpose::Setting,
             _ => Purpose::Other,
         };
-        let link = match params.get("sessionId").is_some()
-            || method.starts_with("session/") && method != "session/options"
-        {
-            true => self.session_link(acp::session_id(&params)?)?,
-            false => self.any_link(),
+        let is_of_session = params.get("sessionId").is_some()
+            || (method.starts_with("session/") && method != "session/options");
+        let session_id = is_of_session.then(|| acp::session_id(&params)).transpose()?;
+        let stream = session_id.filter(|_| purpose.is_of_session());
+        let command = Command::Pass {
+            line: format!("{line}\n"),
+            request: call.id.as_deref().map(|id| (id.to_owned(), purpose)),
         };
-        let request = call.id.as_deref().map(|id| (id.to_owned(), purpose));
-        let closed =
-            |_| Fault::new(Code::SessionNotFound, "the session is not open; load or resume it first");
-        link.send(Command::Pass { line: format!("{line}\n"), request }).await.map_err(closed)
+        let link = session_id.map_or_else(|| Ok(self.any_link()), |id| self.session_link(id));
+        let passed =
+            async { link?.send(command).await.map_err(|_| Fault::not_live(session_id.unwrap_or_default())) };
+        if let (Err(fault), Some(id)) = (passed.await, &call.id) {
+            self.stream(stream).send(frame::refuse(Some(id), fault)).await;
+        }
+        Ok(())
+    }
+
+    fn stream(&self, session: Option<Uuid>) -> Outbox {
+        self.options
+            .session_stream
+            .as_ref()
+            .zip(session)
+            .map_or_else(|| self.client.clone(), |(stream, id)| stream(id))
     }
 
     fn session_link(&self, id: Uuid) -> Result<mpsc::Sender<Command>> {
@@ -203,6 +261,9 @@ impl Front {
     }
 
     fn default_source(&self) -> Option<Source> {
+        if self.options.is_remote {
+            return None;
+        }
         self.options.source.clone().or_else(|| {
             let name =
                 self.state.lock().launch.initialize.as_ref()?.object().object("clientInfo").text("name")?;
@@ -227,7 +288,7 @@ fn initialized(result: &str) -> String {
     let mut result = Object::or_empty(result);
     result.edit("agentCapabilities", |capabilities| {
         capabilities.edit("sessionCapabilities", |session| {
-            ["list", "fork", "delete"].iter().for_each(|name| _ = session.set_json(name, "{}"))
+            ["list", "fork", "delete", "archive"].iter().for_each(|name| _ = session.set_json(name, "{}"))
         });
     });
     // A client adds these arguments to our command line. After `--`, `acpd acp` hands them to the agent.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use acpd_json::{Object, Raw};
 use acpd_rpc::control::{Launch, Wait};
 use acpd_rpc::{Code, Fault, Result, acp, frame};
-use acpd_supervisor::api::{BranchSession, Caller, CreateSession, Entered, ListSessions, Scope, SessionInfo};
+use acpd_supervisor::api::{
+    ArchiveState, Batch, BranchSession, Caller, CreateSession, Entered, ListSessions, Scope, SessionInfo,
+};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -55,16 +57,27 @@ impl Front {
                 });
             }
             "session/load" | "session/resume" => {
-                let (cwd, session, replays) =
-                    (params.read("cwd"), acp::agent_params(params), method == "session/load");
+                let (cwd, session) = (params.read("cwd"), acp::agent_params(params));
+                let after =
+                    params.object("_meta").read("afterEventId").or((method == "session/load").then_some(0));
                 let _ = self
                     .link_session(acp::session_id(params)?)
-                    .send(Command::Open { id, cwd, session, replays })
+                    .send(Command::Open { id, cwd, session, after })
                     .await;
+            }
+            "session/archive" | "session/unarchive" => {
+                let (session_id, archived) = (acp::session_id(params)?, method == "session/archive");
+                let archive = local::Archive { session_ids: vec![session_id.to_string()], archived };
+                self.answer(id, async move {
+                    front.supervisor.call(&archive).await?.into_result().map(|()| "{}".into())
+                });
             }
             "session/list" => {
                 let mut query: ListSessions = acp::fields(params)?;
                 query.size.get_or_insert(USUAL_LIST_SIZE);
+                if params.text("archived").as_deref() == Some("archived") {
+                    query.archive_state = Some(ArchiveState::Archived);
+                }
                 let list =
                     local::List { workspace: params.read("cwd").or(params.read("workspaceCwd")), query };
                 self.answer(id, async move {
@@ -102,10 +115,10 @@ impl Front {
                         .ok_or_else(|| Fault::new(Code::InvalidSessionId, "sessionId is required"))?,
                 ];
                 acp::session_id(params).into_iter().for_each(|id| self.unlink_session(id));
-                // ACP asks that deleting an unknown session succeed.
                 self.answer(id, async move {
-                    let failed = front.supervisor.call(&local::Delete { session_ids }).await?.errors.pop();
-                    failed.map_or(Ok("{}".into()), |failed| Err(Fault::new(failed.code, failed.error)))
+                    let deleted = front.supervisor.call(&local::Delete { session_ids }).await?;
+                    // ACP asks that deleting an unknown session succeed.
+                    Batch { not_found: Vec::new(), ..deleted }.into_result().map(|()| "{}".into())
                 });
             }
             _ => return Ok(false),
@@ -126,10 +139,13 @@ impl Front {
     fn creation(&self, params: &Object) -> Result<CreateSession> {
         let asked: CreateSession = acp::fields(params)?;
         let source = acp::source(params)?.or_else(|| self.default_source());
+        // Where the Qwen SDK puts an id that its caller chose.
+        let chosen_id = params.object("_meta").text("qwen-code/sessionId");
+        let bad_id = || Fault::new(Code::InvalidSessionId, "a session id must be a UUID");
         Ok(CreateSession {
-            cwd: Some(acp::cwd(params)?),
+            cwd: if self.options.is_remote { asked.cwd } else { Some(acp::cwd(params)?) },
             session_scope: Some(Scope::Thread),
-            session_id: None,
+            session_id: chosen_id.map(|id| acpd_rpc::session_id(&id).map_err(|_| bad_id())).transpose()?,
             source_type: source.as_ref().map(|source| source.source_type.clone()),
             source_id: source.and_then(|source| source.source_id),
             agent: asked.agent.or(self.options.agent.clone()),
@@ -138,6 +154,12 @@ impl Front {
     }
 
     async fn create(&self, mut request: CreateSession, session: &Raw) -> Result<Entered> {
+        if request.session_id.is_some() {
+            return self
+                .supervisor
+                .call_once(&local::Create { request, caller: self.caller(session, Wait::Agent) })
+                .await;
+        }
         // The lobby's agent has started already, and may have been logged in.
         let lobby = self.state.lock().lobby.take_if(|lobby| lobby.is_ready);
         let session_id =
@@ -174,6 +196,7 @@ impl Front {
 fn row(info: &SessionInfo) -> String {
     let mut row = json!(info);
     row["_meta"] = row.clone();
+    row["archived"] = info.is_archived.into();
     row["title"] = json!(info.display_name);
     row.to_string()
 }

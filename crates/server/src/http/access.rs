@@ -16,7 +16,7 @@ use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use uuid::Uuid;
 
 use super::extract::Refusal;
-use super::sse;
+use super::{acp, sse};
 use crate::Options;
 
 pub struct Access {
@@ -65,7 +65,10 @@ impl Access {
             .allow_origin(self.origins.clone())
             .allow_methods(AllowMethods::mirror_request())
             .allow_headers(AllowHeaders::mirror_request())
-            .expose_headers([sse::EPOCH, sse::STREAM_ID, "retry-after"].map(HeaderName::from_static))
+            .expose_headers(
+                [sse::EPOCH, sse::STREAM_ID, acp::CONNECTION_ID, "retry-after", "content-disposition"]
+                    .map(HeaderName::from_static),
+            )
     }
 
     fn knows_host(&self, authority: &Authority) -> bool {
@@ -96,6 +99,8 @@ pub async fn check_host_and_origin(
     next: Next,
 ) -> Result<Response, Refusal> {
     let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    // HTTP/2 has it in the URI.
+    let host = host.or(request.uri().authority().cloned());
     let Some(host) = host.filter(|host| access.knows_host(host)) else {
         return Err(Fault::new(
             Code::HostNotAllowed,

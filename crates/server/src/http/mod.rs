@@ -1,11 +1,14 @@
-//! REST and SSE.
+//! Everything that is served over HTTP.
 
 mod access;
-mod events;
+mod acp;
 mod extract;
+mod metrics;
+mod organize;
 mod route;
 mod sessions;
 mod sse;
+mod tasks;
 mod turns;
 
 use std::sync::Arc;
@@ -13,10 +16,10 @@ use std::time::Duration;
 
 use acpd_rpc::{Code, Fault};
 use acpd_supervisor::Supervisor;
-use axum::Router;
 use axum::http::{Method, Uri};
 use axum::middleware::from_fn_with_state;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use axum::{Extension, Router};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -30,7 +33,16 @@ const MOST_CONNECTIONS: usize = 4096;
 const IDLE_CONNECTION: Duration = Duration::from_secs(120);
 
 fn routes() -> impl Iterator<Item = Route> {
-    sessions::routes().into_iter().chain(turns::routes())
+    [
+        sessions::routes(),
+        turns::routes(),
+        organize::routes(),
+        tasks::routes(),
+        metrics::routes(),
+        acp::routes(),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub fn openapi() -> serde_json::Value {
@@ -38,7 +50,7 @@ pub fn openapi() -> serde_json::Value {
 }
 
 pub fn router(supervisor: Arc<Supervisor>, access: Access) -> Router {
-    let (cors, access) = (access.cors(), Arc::new(access));
+    let (cors, access, metrics) = (access.cors(), Arc::new(access), Arc::new(metrics::Metrics::default()));
     routes()
         .fold(Router::new(), |router, route| route.add_to(router))
         .fallback(async |method: Method, uri: Uri| {
@@ -47,10 +59,13 @@ pub fn router(supervisor: Arc<Supervisor>, access: Access) -> Router {
         .method_not_allowed_fallback(async |method: Method| {
             Refusal(Fault::new(Code::MethodNotAllowed, format!("this route does not take {method}")))
         })
+        .layer(Extension(Arc::new(acp::Connections::new(&supervisor))))
+        .layer(Extension(metrics.clone()))
         .with_state(supervisor)
         .layer(from_fn_with_state(access.clone(), access::check_token))
         .layer(cors)
         .layer(from_fn_with_state(access, access::check_host_and_origin))
+        .layer(from_fn_with_state(metrics, metrics::count))
 }
 
 pub async fn listen(listener: TcpListener, router: Router) {
@@ -72,9 +87,13 @@ pub async fn listen(listener: TcpListener, router: Router) {
         let place = places.clone().try_acquire_owned();
         let service = TowerToHyperService::new(if place.is_ok() { router.clone() } else { full.clone() });
         tokio::spawn(async move {
-            let mut http = hyper::server::conn::http1::Builder::new();
-            http.timer(TokioTimer::new()).header_read_timeout(IDLE_CONNECTION);
-            let _ = http.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+            let mut http = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
+            http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_CONNECTION);
+            http.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE_CONNECTION);
+            // Telling HTTP/1 from HTTP/2 waits for the first bytes, with no deadline of its own.
+            if tokio::time::timeout(IDLE_CONNECTION, stream.readable()).await.is_ok() {
+                let _ = http.serve_connection_with_upgrades(TokioIo::new(stream), service).await;
+            }
             drop(place);
         });
     }

@@ -69,6 +69,10 @@ impl Route {
         Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
     }
 
+    pub fn answers(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
     pub fn gives<T: JsonSchema>(self, status: u16) -> Self {
         self.gives_as::<T>(status, "application/json")
     }

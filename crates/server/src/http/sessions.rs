@@ -1,23 +1,26 @@
 //! The routes of a session's life.
 
 use acpd_json::Raw;
-use acpd_rpc::control::Wait;
+use acpd_rpc::control::{Heartbeat, Wait};
 use acpd_rpc::{Code, Fault, LARGEST_FRAME, wire};
 use acpd_supervisor::api::*;
+use acpd_supervisor::export::Format;
 use acpd_transcript::payload::{ContextRestored, Kind};
 use acpd_transcript::{SourceId, SourceType};
 use axum::Json;
 use axum::extract::State;
 use axum::http::{Method, StatusCode};
+use axum::response::IntoResponse;
 use uuid::Uuid;
 
-use super::events::{self, Event};
 use super::extract::{Answer, Body, Named, Query};
 use super::route::{App, Route};
+use crate::events::{self, Event};
 
 const FEATURES: &str = "session_create session_scope_override session_id_override session_source_metadata session_list \
     session_status session_prompt session_cancel session_events session_load session_resume session_close session_branch \
-    session_transcript session_permission_vote non_blocking_prompt";
+    session_transcript session_permission_vote session_metadata session_archive session_organization \
+    session_export session_set_model non_blocking_prompt client_heartbeat scheduled_tasks";
 const USUAL_TRANSCRIPT_LIMIT: usize = 100;
 const LARGEST_TRANSCRIPT_LIMIT: usize = 500;
 
@@ -81,9 +84,29 @@ pub fn routes() -> Vec<Route> {
             "Closes a session, and keeps its transcript",
         )
         .names_client(),
-        Route::new(Method::POST, "/sessions/delete", delete_sessions, "Deletes sessions")
-            .takes::<SessionIds>()
-            .gives::<Deleted>(200),
+        Route::new(
+            Method::GET,
+            "/session/{sessionId}/export",
+            export_session,
+            "Gives a session as a document",
+        )
+        .query::<ExportQuery>()
+        .gives_as::<String>(200, "*/*"),
+        Route::new(
+            Method::POST,
+            "/session/{sessionId}/heartbeat",
+            heartbeat,
+            "Checks that a session is live and knows the client",
+        )
+        .names_client()
+        .gives::<Beat>(200),
+        Route::new(
+            Method::POST,
+            "/session/{sessionId}/detach",
+            detach_session,
+            "Leaves a session; the last client to leave an idle one closes it",
+        )
+        .names_client(),
     ]
 }
 
@@ -194,8 +217,16 @@ wire! {
         last_updated: Time,
     }
 
-    pub struct SessionIds {
-        pub session_ids: Vec<String>,
+    pub struct ExportQuery {
+        /// `html` if absent.
+        format: Option<Format>,
+    }
+
+    pub struct Beat {
+        session_id: Uuid,
+        client_id: Option<String>,
+        /// Milliseconds since the Unix epoch.
+        last_seen_at: i64,
     }
 }
 
@@ -257,7 +288,7 @@ async fn capabilities(State(app): State<App>) -> Json<Capabilities> {
         features: FEATURES.split_whitespace().map(Into::into).collect(),
         model_services: Vec::new(),
         workspace_cwd: app.workspace.clone(),
-        transports: vec!["rest".into()],
+        transports: ["rest", "acp-http", "acp-ws"].map(Into::into).into(),
         limits: Limits { max_body_bytes: LARGEST_FRAME, max_sessions: app.config.max_sessions },
     })
 }
@@ -356,6 +387,34 @@ async fn close_session(State(app): State<App>, named: Named) -> Answer<StatusCod
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn delete_sessions(State(app): State<App>, Body(request): Body<SessionIds>) -> Answer<Json<Deleted>> {
-    Ok(Json(app.delete(request.session_ids).await?))
+async fn export_session(
+    State(app): State<App>,
+    named: Named,
+    Query(query): Query<ExportQuery>,
+) -> Answer<impl IntoResponse> {
+    let (id, format) = (named.session()?, query.format.unwrap_or_default());
+    let pieces = futures_util::stream::unfold(app.export(id, format).await?, async |mut export| {
+        tokio::task::spawn_blocking(move || export.next().map(|piece| (piece, export))).await.ok()?
+    });
+    let headers = [
+        ("content-type", format.media_type().to_owned()),
+        (
+            "content-disposition",
+            format!("attachment; filename=\"acpd-{id}.{}\"", acpd_json::name_of(&format)),
+        ),
+        ("x-content-type-options", "nosniff".to_owned()),
+    ];
+    Ok((headers, axum::body::Body::from_stream(pieces)))
+}
+
+async fn heartbeat(State(app): State<App>, named: Named) -> Answer<Json<Beat>> {
+    let session_id = named.session()?;
+    app.call(session_id, &Heartbeat { client_id: named.client_id.clone() }).await?;
+    Ok(Json(Beat { session_id, client_id: named.client_id, last_seen_at: acpd_transcript::now() }))
+}
+
+async fn detach_session(State(app): State<App>, named: Named) -> Answer<StatusCode> {
+    let missing = || Fault::new(Code::InvalidClientId, "name the client that leaves in X-Qwen-Client-Id");
+    app.detach(named.session()?, named.client_id.ok_or_else(missing)?).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -13,13 +13,19 @@ use axum::response::IntoResponse;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::events::{self, notice};
 use super::extract::{Answer, Named, Query};
 use super::route::App;
+use crate::events::{self, notice};
 
 pub const EPOCH: &str = "x-qwen-event-epoch";
 pub const STREAM_ID: &str = "x-qwen-sse-stream-id";
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub const HEADERS: [(&str, &str); 3] = [
+    ("content-type", "text/event-stream"),
+    ("cache-control", "no-cache, no-transform"),
+    ("x-accel-buffering", "no"),
+];
+pub const COMMENT: &str = ": keep-alive\n\n";
+pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const BATCH: usize = 128 << 10;
 
 wire! {
@@ -78,13 +84,8 @@ pub async fn session_events(
     {
         follower.record(request.seq, |record| writer.push_frame(record, false, &mut opening))?;
     }
-    let headers = [
-        ("content-type", "text/event-stream".to_owned()),
-        ("cache-control", "no-cache, no-transform".to_owned()),
-        ("x-accel-buffering", "no".to_owned()),
-        (EPOCH, follower.status.summary.epoch.to_string()),
-        (STREAM_ID, Uuid::new_v4().to_string()),
-    ];
+    let headers =
+        [(EPOCH, follower.status.summary.epoch.to_string()), (STREAM_ID, Uuid::new_v4().to_string())];
     let stream = Stream {
         follower,
         writer,
@@ -97,7 +98,7 @@ pub async fn session_events(
         let batch = stream.next(start).await?;
         Some((Ok::<_, Infallible>(batch), (stream, String::new())))
     });
-    Ok((headers, Body::from_stream(batches)))
+    Ok((HEADERS, headers, Body::from_stream(batches)))
 }
 
 impl Stream {
@@ -105,7 +106,7 @@ impl Stream {
         while !self.has_ended {
             if self.is_caught_up {
                 match tokio::time::timeout(KEEP_ALIVE, self.follower.changed()).await {
-                    Err(_) => return Some(": keep-alive\n\n".into()),
+                    Err(_) => return Some(COMMENT.into()),
                     Ok(true) => {}
                     Ok(false) => {
                         return Some(self.end(

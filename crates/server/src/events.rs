@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use acpd_json::{Object, Raw};
-use acpd_rpc::wire;
+use acpd_rpc::{frame, wire};
 use acpd_transcript::payload::{CustomTitle, Kind, SettingChanged, SettingFailed};
 use acpd_transcript::{Record, Setting};
 use serde_json::json;
@@ -46,6 +46,17 @@ impl Writer {
         let mut event = String::with_capacity(data.len() + 256);
         self.push_event(record, Some(itoa::Buffer::new().format(record.seq)), name, &data, &mut event);
         event
+    }
+
+    /// The event as the Qwen SDK expects it among ACP frames. Other clients ignore it.
+    pub fn notification(&self, record: &Record) -> String {
+        let event = self.event(record);
+        let mut params = Object::or_empty(&event);
+        let (kind, session_id) = (params.text("type"), params.object("data").text("sessionId"));
+        frame::notification(
+            "_qwen/notify",
+            &params.set("kind", &kind).set("sessionId", &session_id).to_json(),
+        )
     }
 
     /// Appends an SSE frame. Without its id, it repeats a record and moves no cursor.

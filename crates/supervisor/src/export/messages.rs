@@ -1,0 +1,165 @@
+//! Chunks and tool updates, joined into the messages that a reader would see.
+
+use acpd_json::Object;
+use acpd_transcript::payload::{Kind, TurnComplete, TurnError};
+use acpd_transcript::{Record, update};
+use serde::Serialize;
+
+use crate::api::Time;
+
+/// A longer message goes on as another, and tool calls past this many are given as they stand.
+const LONGEST: usize = 4 << 20;
+const MOST_OPEN_TOOLS: usize = 64;
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    pub role: Role,
+    pub time: Time,
+    pub text: String,
+    pub tool_call_id: Option<String>,
+    pub title: Option<String>,
+    pub status: Option<String>,
+    /// A tool's input, as JSON text.
+    pub input: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    User,
+    Assistant,
+    Thought,
+    Tool,
+    /// A turn failed or was cut short.
+    Notice,
+}
+
+impl Message {
+    fn new(role: Role, record: &Record, text: String) -> Self {
+        Self {
+            role,
+            time: Time::from_millis(record.time),
+            text,
+            tool_call_id: None,
+            title: None,
+            status: None,
+            input: None,
+        }
+    }
+
+    pub fn heading(&self) -> &'static str {
+        match self.role {
+            Role::User => "User",
+            Role::Assistant => "Agent",
+            Role::Thought => "Reasoning",
+            Role::Tool => "Tool",
+            Role::Notice => "Notice",
+        }
+    }
+
+    /// All that is known of a tool call, or any other message's text.
+    pub fn body(&self) -> String {
+        let status = self.status.as_ref().map(|status| format!("[{status}]"));
+        let parts = [self.title.as_ref(), self.input.as_ref(), status.as_ref(), Some(&self.text)];
+        parts
+            .into_iter()
+            .flatten()
+            .filter(|part| !part.is_empty())
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}
+
+#[derive(Default)]
+pub struct Messages {
+    text: Option<Message>,
+    tools: Vec<Message>,
+}
+
+impl Messages {
+    /// Gives the messages that this record finishes.
+    pub fn read(&mut self, record: &Record) -> Vec<Message> {
+        if matches!(record.kind, Kind::TurnStarted | Kind::TurnComplete | Kind::TurnError) {
+            let stopped = record
+                .read()
+                .map(|turn: TurnComplete| turn.stop_reason)
+                .filter(|reason| reason != "end_turn");
+            let notice = stopped
+                .map(|reason| format!("The turn ended: {reason}"))
+                .or(record.read().map(|turn: TurnError| turn.message));
+            let mut finished = self.finish();
+            finished.extend(notice.map(|text| Message::new(Role::Notice, record, text)));
+            return finished;
+        }
+        let Some(kind) = record.update_kind.filter(|kind| update::is_conversation(kind)) else {
+            return Vec::new();
+        };
+        let data = Object::or_empty(record.data);
+        match kind {
+            update::USER_MESSAGE => self.add_text(Role::User, record, &data.object("update")),
+            update::AGENT_MESSAGE => self.add_text(Role::Assistant, record, &data.object("update")),
+            update::AGENT_THOUGHT => self.add_text(Role::Thought, record, &data.object("update")),
+            _ => self.update_tool(record, &data.object("update")),
+        }
+    }
+
+    pub fn finish(&mut self) -> Vec<Message> {
+        self.tools.drain(..).chain(self.text.take()).collect()
+    }
+
+    fn add_text(&mut self, role: Role, record: &Record, chunk: &Object) -> Vec<Message> {
+        let text = update::block_text(&chunk.object("content"));
+        if text.is_empty() {
+            return Vec::new();
+        }
+        let finished = self.text.take_if(|open| open.role != role || open.text.len() > LONGEST);
+        let open = self.text.get_or_insert_with(|| Message::new(role, record, String::new()));
+        // A prompt's blocks are whole, unlike a reply's chunks.
+        open.text.extend([if role == Role::User && !open.text.is_empty() { "\n" } else { "" }, &text]);
+        finished.into_iter().collect()
+    }
+
+    fn update_tool(&mut self, record: &Record, change: &Object) -> Vec<Message> {
+        let mut finished: Vec<Message> = self.text.take().into_iter().collect();
+        let tool_call_id = change.text("toolCallId");
+        let at = self.tools.iter().position(|tool| tool.tool_call_id == tool_call_id).unwrap_or_else(|| {
+            self.tools.push(Message { tool_call_id, ..Message::new(Role::Tool, record, String::new()) });
+            self.tools.len() - 1
+        });
+        let tool = &mut self.tools[at];
+        tool.title = change.text("title").or(tool.title.take());
+        tool.status = change.text("status").or(tool.status.take());
+        tool.input = change
+            .get("rawInput")
+            .filter(|input| !matches!(*input, "{}" | "null"))
+            .map(Into::into)
+            .or(tool.input.take());
+        if change.offers("content") {
+            tool.text =
+                change.elements("content").into_iter().map(result_text).collect::<Vec<_>>().join("\n");
+        }
+        if matches!(tool.status.as_deref(), Some("completed" | "failed")) {
+            finished.push(self.tools.remove(at));
+        } else if self.tools.len() > MOST_OPEN_TOOLS {
+            finished.push(self.tools.remove(0));
+        }
+        finished
+    }
+}
+
+fn result_text(result: &str) -> String {
+    let result = Object::or_empty(result);
+    match (result.text("path"), result.text("newText")) {
+        (Some(path), Some(new)) => {
+            let old = result.text("oldText").unwrap_or_default();
+            let mut diff = similar::TextDiff::configure();
+            diff.timeout(std::time::Duration::from_millis(200));
+            diff.diff_lines(&old, &new).unified_diff().header(&path, &path).to_string()
+        }
+        _ if result.offers("content") => update::block_text(&result.object("content")),
+        _ => format!("[{}]", result.text("type").unwrap_or_default()),
+    }
+}
