@@ -116,6 +116,7 @@ impl Supervisor {
         look: impl FnOnce(&Sessions) -> T + Send + 'static,
     ) -> Result<T> {
         self.discover().await;
+        futures_util::future::join_all(self.live_children().iter().map(|child| self.catch_up(child))).await;
         self.blocking(|supervisor| {
             let mut catalog = supervisor.catalog.lock();
             // Before the files: a session that stops being live has then already written all that it will.
@@ -144,15 +145,18 @@ impl Supervisor {
 
     /// A session's summary, and how much of its transcript that covers.
     pub(crate) async fn snapshot(self: &Arc<Self>, id: Uuid) -> Result<Status> {
-        if let Some(status) = self.find(id).await?.and_then(|child| child.live_status()) {
-            return Ok(Status::clone(&status));
+        match self.live_status(id).await {
+            Err(fault) if fault.code == Code::SessionNotFound => {}
+            live => return live.map(Arc::unwrap_or_clone),
         }
         let (summary, end) = self.blocking(move |supervisor| supervisor.store.summary(id)).await?;
         Ok(Status { summary, end, client_count: 0, storage_error: None })
     }
 
     pub async fn live_status(self: &Arc<Self>, id: Uuid) -> Result<Arc<Status>> {
-        self.live(id).await?.status().ok_or_else(|| Fault::not_live(id))
+        let child = self.live(id).await?;
+        self.catch_up(&child).await;
+        child.live_status().ok_or_else(|| Fault::not_live(id))
     }
 
     /// A live session, with its open requests in full.

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use acpd_rpc::control::{self, Close, Hello, Launch, Open, Prepare, Status};
+use acpd_rpc::control::{self, Close, Heartbeat, Hello, Launch, Open, Prepare, Status};
 use acpd_rpc::{Client, Code, Fault, Method, Result};
 use acpd_transcript::payload::CloseReason;
 use tokio::net::UnixStream;
@@ -17,8 +17,8 @@ use crate::{Supervisor, joined};
 
 /// A child that does not greet in this time is stopped or stuck on its disk.
 const GREETING_DEADLINE: Duration = Duration::from_secs(10);
-/// How long a list waits for children that are being found.
-const DISCOVERY_WAIT: Duration = Duration::from_secs(2);
+/// How long a reader waits for a child before it makes do with what it knows.
+const STUCK_CHILD_WAIT: Duration = Duration::from_secs(2);
 /// How long a prepared child is kept for its editor to connect.
 const SPARE_GRACE: Duration = Duration::from_secs(10);
 
@@ -178,6 +178,15 @@ impl Supervisor {
         })
     }
 
+    /// Brings our copy of a child's status up to date. An editor hears from the child directly, so it
+    /// may know of a turn's end, and ask us about it, before we do.
+    pub(crate) async fn catch_up(&self, child: &Child) {
+        let length = self.store.path(child.id).metadata().map(|file| file.len());
+        if child.live_status().is_some_and(|status| length.is_ok_and(|length| length != status.end)) {
+            let _ = tokio::time::timeout(STUCK_CHILD_WAIT, child.call(&Heartbeat { client_id: None })).await;
+        }
+    }
+
     pub(crate) fn live_children(&self) -> Vec<Arc<Child>> {
         self.children.lock().values().filter(|child| child.live_status().is_some()).cloned().collect()
     }
@@ -207,7 +216,7 @@ impl Supervisor {
                 }
             })
         });
-        let _ = tokio::time::timeout(DISCOVERY_WAIT, futures_util::future::join_all(finding)).await;
+        let _ = tokio::time::timeout(STUCK_CHILD_WAIT, futures_util::future::join_all(finding)).await;
     }
 
     /// The session's live child, starting one if need be, and whether it was live already.

@@ -26,6 +26,7 @@ impl Supervisor {
     /// `start` picks the record to start after, given where the session is.
     pub async fn follow(self: &Arc<Self>, id: Uuid, start: impl FnOnce(&Status) -> u64) -> Result<Follower> {
         let child = self.live(id).await?;
+        self.catch_up(&child).await;
         let mut changes = child.status.clone();
         let status = changes.borrow_and_update().clone().ok_or_else(|| Fault::not_live(id))?;
         let (after, end) = (start(&status), status.end);
