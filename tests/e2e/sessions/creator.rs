@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use serde_json::{Value, json};
 
+use super::stage::Stage;
 use super::support::*;
 use crate::harness::{Gate, PATIENCE, Puppet, Reply, Server, World, eventually, reply_of};
 
@@ -196,4 +197,18 @@ fn a_client_killed_while_the_agent_opens_its_session_leaves_nothing() {
         });
         assert_no_session(&world);
     }
+}
+
+#[test]
+fn a_creator_that_leaves_a_branch_takes_only_the_branch_along() {
+    let (stage, forks) = (Stage::new(), json!({ "sessionCapabilities": { "fork": {} } }));
+    let (parent, mut agent) = stage.session(forks.clone());
+    stage.play(&parent, &mut agent, "WORD-a", "ok");
+    let creator = begin(&stage.server, &format!("/session/{parent}/branch"), json!({}));
+    let mut forking = stage.puppet.initialized(forks);
+    forking.expect("session/fork");
+    drop(creator);
+    assert!(stage.server.await_log(UNDONE).contains(&forking.session));
+    assert_eq!(ids(&stage.server.list("")), [&*parent]);
+    assert_eq!(prompts_of(&history(&stage.server, &parent)), "WORD-a");
 }

@@ -1,8 +1,21 @@
 //! The main job: sources, turns, resume and branch, through each front.
 
+mod access;
+mod agents;
+mod branch;
+mod cli;
 mod creator;
+mod editor;
 mod first_run;
+mod fork;
+mod history;
 mod identity;
+mod lifecycle;
 mod listing;
+mod relay;
+mod resume;
+mod shapes;
 mod source;
+mod stage;
 mod support;
+mod turns;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::io::Errno;
 use serde_json::{Value, json};
 
-use crate::harness::{Gate, Operation, World, string};
+use crate::harness::{Gate, Operation, Server, World, eventually, string, text_of};
 
 /// A well-formed id that no session has.
 pub const NOBODY: &str = "00000000-0000-4000-8000-000000000000";
@@ -58,7 +58,7 @@ pub fn files(world: &World) -> Vec<PathBuf> {
 /// Waits until no session has a process, and checks that none has a transcript.
 #[track_caller]
 pub fn assert_no_session(world: &World) {
-    crate::harness::eventually("no session has a process", || {
+    eventually("no session has a process", || {
         ["child", "keeper", "demo-agent"].iter().all(|name| world.pids(name).is_empty()).then_some(())
     });
     let mut transcripts = files(world);
@@ -98,4 +98,73 @@ pub fn encoded(text: &str) -> String {
         false => format!("%{byte:02X}"),
     };
     text.bytes().map(escape).collect()
+}
+
+/// The files under the home that hold a text.
+pub fn files_holding(world: &World, text: &str) -> Vec<PathBuf> {
+    let holds = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).contains(text);
+    files(world).into_iter().filter(|file| std::fs::read(file).is_ok_and(holds)).collect()
+}
+
+/// The `WORD-x` markers in a text, in order, by their last character.
+pub fn words(text: &str) -> String {
+    text.split("WORD-").skip(1).filter_map(|rest| rest.chars().next()).collect()
+}
+
+pub fn prompts_of(messages: &[Value]) -> String {
+    text_of(messages, "user_message_chunk")
+}
+
+pub fn of_type<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
+    events.iter().filter(|event| event["type"] == kind).collect()
+}
+
+pub fn last(messages: &[Value]) -> &Value {
+    messages.last().unwrap()
+}
+
+pub fn selected(option: &str) -> Value {
+    json!({ "outcome": { "outcome": "selected", "optionId": option } })
+}
+
+/// The `checkpointUuid` of the turn that these events end.
+pub fn checkpoint(events: &[Value]) -> Value {
+    last(events)["data"]["branchPoint"]["checkpointUuid"].clone()
+}
+
+#[track_caller]
+pub fn branch(server: &Server, id: &str, request: Value) -> String {
+    string(&server.act(id, "branch", request).ok()["sessionId"])
+}
+
+pub fn delete(server: &Server, id: &str) {
+    let deleted = server.post("/sessions/delete", json!({ "sessionIds": [id] })).ok();
+    assert_eq!(deleted, json!({ "removed": [id], "notFound": [], "errors": [] }));
+}
+
+/// The events of each page of a transcript, from a cursor on.
+pub fn transcript_pages(server: &Server, id: &str, limit: usize, cursor: Option<&Value>) -> Vec<Vec<Value>> {
+    let (mut pages, mut cursor) = (Vec::new(), cursor.map(string));
+    loop {
+        let from = cursor.map(|cursor| format!("&cursor={}", encoded(&cursor))).unwrap_or_default();
+        let page = server.get(&format!("/session/{id}/transcript?limit={limit}{from}")).ok();
+        pages.push(items(&page["events"]).to_vec());
+        cursor = page.get("nextCursor").map(string);
+        assert_eq!(page["hasMore"], cursor.is_some());
+        if cursor.is_none() {
+            return pages;
+        }
+    }
+}
+
+pub fn history(server: &Server, id: &str) -> Vec<Value> {
+    transcript_pages(server, id, 500, None).concat()
+}
+
+/// Runs a command that must fail, and gives its exit code and stderr.
+#[track_caller]
+pub fn failure(world: &World, args: &[&str]) -> (i32, String) {
+    let output = world.run(args);
+    assert!(!output.status.success(), "acpd {args:?}: {}", String::from_utf8_lossy(&output.stdout));
+    (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
 }
