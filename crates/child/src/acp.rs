@@ -48,11 +48,13 @@ pub fn handle(peer: &Peer, call: &Call) -> Result<()> {
             );
         }
         (Some(id), "session/prompt") => {
+            let mut others = params.clone();
+            ["sessionId", "prompt"].iter().for_each(|name| _ = others.remove(name));
+            let other_params = (!others.is_empty()).then(|| others.to_raw());
             let (client_id, prompt) =
                 (require_attached()?, Raw::from_parsed(params.get("prompt").unwrap_or("null")));
             peer.with(|session| {
-                let accepted =
-                    session.prompt(prompt, Some(client_id), Sender::Acp { id, meta: params.get("_meta") });
+                let accepted = session.prompt(prompt, Some(client_id), Sender::Acp { id, other_params });
                 accepted.map(|_| session.order(peer.id, Order::Await(id.to_owned())))
             })?;
         }
@@ -141,6 +143,7 @@ fn enter(peer: &Peer, id: &str, params: &Object, entrance: Entrance) {
                 client_id,
                 client_capabilities,
                 after,
+                is_load: matches!(entrance, Entrance::Load),
                 awaiting: Vec::new(),
                 wants_records: false,
                 own_turns_only: false,

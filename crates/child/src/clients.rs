@@ -111,8 +111,15 @@ impl Session {
     }
 
     pub fn attach(&mut self, id: ConnectionId, attach: Attach, marks_batches: bool) -> Result<()> {
-        let Attach { client_id, client_capabilities, after, awaiting, wants_records, own_turns_only } =
-            attach;
+        let Attach {
+            client_id,
+            client_capabilities,
+            after,
+            is_load,
+            awaiting,
+            wants_records,
+            own_turns_only,
+        } = attach;
         self.live()?;
         let status = self.current_status().ok_or_else(|| Fault::not_live(self.id()))?;
         let Some(connection) = self.connections.get_mut(&id) else { return Ok(()) };
@@ -127,11 +134,7 @@ impl Session {
             after: after.unwrap_or(status.summary.last_seq),
             first: status.summary.context.commands_seq.filter(|_| after.is_none()),
             end: status.end,
-            replays_through: if after == Some(0) && !self.takes_identity {
-                status.summary.last_seq
-            } else {
-                0
-            },
+            replays_through: if is_load { status.summary.last_seq } else { 0 },
             marks_batches,
             wants_records,
             own_turns_only,

@@ -98,8 +98,13 @@ fn hello(peer: &Peer, Hello { version }: Hello) -> Result<Greeting> {
 pub async fn ready(peer: &Peer, wait: Wait) -> Result<Ready> {
     let started = peer.with(|session| {
         let waits = wait == Wait::Agent || (wait == Wait::Context && session.context_restored().is_none());
-        waits.then(|| session.when_started())
-    });
+        // The start that the join began may have failed already, and must not be run twice.
+        session
+            .start_failure
+            .clone()
+            .filter(|_| waits)
+            .map_or_else(|| Ok(waits.then(|| session.when_started())), Err)
+    })?;
     if let Some(started) = started {
         started.await?;
     }

@@ -175,7 +175,10 @@ impl<W: AsyncWrite + Unpin> Feed<W> {
 impl View {
     /// Appends what an ACP client is told of a record, which is often nothing.
     fn show(&mut self, record: &Record, awaiting: &mut HashSet<String>, out: &mut String) {
-        if self.follow.wants_records && !matches!(record.kind, Kind::SessionUpdate | Kind::PermissionRequest)
+        let is_news = record.seq > self.follow.replays_through;
+        if self.follow.wants_records
+            && is_news
+            && !matches!(record.kind, Kind::SessionUpdate | Kind::PermissionRequest)
         {
             let mut line = Vec::new();
             record.write(&mut line);
@@ -195,7 +198,7 @@ impl View {
             }
         };
         match record.kind {
-            Kind::SessionUpdate if is_own => {}
+            Kind::SessionUpdate if is_own && is_news => {}
             Kind::SessionUpdate
                 if record.update_kind == Some(update::CURSOR) && !self.follow.wants_cursors => {}
             Kind::SessionUpdate => self.show_update(record.data, record.envelope, out),
@@ -218,7 +221,7 @@ impl View {
                 );
             }
             // What the agent said of itself at the time, such as who is logged in, is no part of the history.
-            Kind::AgentNotification if record.seq <= self.follow.replays_through => {}
+            Kind::AgentNotification if !is_news => {}
             Kind::AgentNotification => {
                 let data = Object::or_empty(record.data);
                 let method = data.text("method").unwrap_or_default();

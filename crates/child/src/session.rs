@@ -81,6 +81,8 @@ pub struct Session {
 
     pub agent: Option<Agent>,
     pub starting: bool,
+    /// Why the last start failed, until the next begins.
+    pub start_failure: Option<Fault>,
     pub deferred: VecDeque<Deferred>,
     pub progress: Progress,
     pub requests: Requests,
@@ -116,6 +118,7 @@ impl Shared {
                 joins: 0,
                 agent: None,
                 starting: false,
+                start_failure: None,
                 deferred: VecDeque::new(),
                 progress: Progress::default(),
                 requests: Requests::default(),

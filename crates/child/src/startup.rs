@@ -41,7 +41,7 @@ impl Session {
         let wants_session = !has_session
             && (self.progress.unsent.is_some() || self.deferred.iter().any(Deferred::needs_session));
         if !self.starting && (wants_session || !self.deferred.is_empty()) {
-            self.starting = true;
+            (self.starting, self.start_failure) = (true, None);
             let shared = self.shared();
             tokio::spawn(async move {
                 let outcome = if wants_session {
@@ -59,6 +59,7 @@ impl Session {
         let Err(fault) = outcome else { return };
         self.record(&Entry::new(&AgentFailed { message: fault.message.clone() }));
         self.fail_deferred(&fault);
+        self.start_failure = Some(fault.clone());
         // It must live to be logged in.
         if !fault.needs_authentication() {
             self.stop_agent(&fault);

@@ -24,7 +24,7 @@ const CANCEL_DEADLINE: Duration = Duration::from_secs(5);
 /// What the transcript does not say of the current turn.
 #[derive(Default)]
 pub struct Progress {
-    /// The prompt's blocks and `_meta`, until the agent is ready for them.
+    /// The prompt's blocks and other params, until the agent is ready for them.
     pub unsent: Option<(Raw, Option<Raw>)>,
     pub is_sent: bool,
     pub cancel_deadline: Option<Task>,
@@ -34,10 +34,10 @@ pub enum Sender<'a> {
     Supervisor,
     /// With the id that the task has given its prompt.
     Task(Uuid),
-    /// With the JSON-RPC id and `_meta` of the client's request.
+    /// With the JSON-RPC id and the other params of the client's request.
     Acp {
         id: &'a str,
-        meta: Option<&'a str>,
+        other_params: Option<Raw>,
     },
 }
 
@@ -56,11 +56,11 @@ impl Session {
             );
             return Err(fault.with("limit", MOST_QUEUED).with("pendingCount", summary.queued.len()));
         }
-        let (prompt_id, reply_to, meta) = match sender {
+        let (prompt_id, reply_to, other_params) = match sender {
             Sender::Supervisor => (Uuid::new_v4().to_string(), None, None),
             Sender::Task(prompt_id) => (prompt_id.to_string(), None, None),
-            Sender::Acp { id, meta } => {
-                (Uuid::new_v4().to_string(), Some(Raw::from_parsed(id)), meta.map(Raw::from_parsed))
+            Sender::Acp { id, other_params } => {
+                (Uuid::new_v4().to_string(), Some(Raw::from_parsed(id)), other_params)
             }
         };
         let accepted = Accepted {
@@ -69,14 +69,14 @@ impl Session {
             event_epoch: summary.epoch,
         };
         if summary.is_busy() {
-            let entry = Entry::new(&PromptQueued { prompt_id, text, prompt, meta, reply_to });
+            let entry = Entry::new(&PromptQueued { prompt_id, text, prompt, other_params, reply_to });
             writer
                 .commit(|writer| writer.append(&entry.prompt(Some(&accepted.prompt_id)).client(client_id)))
                 .map_err(Fault::storage)?;
         } else {
             let started = TurnStarted { prompt_id, text, reply_to };
             writer.commit(|writer| start(writer, &started, &prompt, client_id)).map_err(Fault::storage)?;
-            self.progress.unsent = Some((prompt, meta));
+            self.progress.unsent = Some((prompt, other_params));
         }
         (self.takes_identity, self.storage_error) = (false, None);
         Ok(accepted)
@@ -91,14 +91,14 @@ impl Session {
             return false;
         };
         match store.record(id, next.accepted_seq, |record| record.read()) {
-            Ok(Some(PromptQueued { prompt_id, text, prompt, meta, reply_to })) => {
+            Ok(Some(PromptQueued { prompt_id, text, prompt, other_params, reply_to })) => {
                 let (entry, client_id) = (
                     Entry::new(&PromptDequeued { prompt_id: prompt_id.clone(), text: text.clone() }),
                     next.client_id.as_deref(),
                 );
                 writer.append(&entry.prompt(Some(&prompt_id)).client(client_id));
                 start(writer, &TurnStarted { prompt_id, text, reply_to }, &prompt, client_id);
-                self.progress.unsent = Some((prompt, meta));
+                self.progress.unsent = Some((prompt, other_params));
             }
             _ => end(
                 writer,
@@ -113,11 +113,11 @@ impl Session {
     pub fn send_prompt(&mut self) {
         let (Some(writer), Some(agent)) = (&self.writer, &mut self.agent) else { return };
         let Some(session) = &agent.session else { return };
-        let Some((prompt, meta)) = self.progress.unsent.take() else { return };
+        let Some((prompt, other_params)) = self.progress.unsent.take() else { return };
         let send = || {
             let history =
                 session.lacks_history.then(|| handover::block(&self.store, writer.summary())).transpose()?;
-            let mut params = Object::default();
+            let mut params = other_params.as_ref().map(Raw::object).unwrap_or_default();
             params.set("sessionId", &session.id);
             match history {
                 Some(history) => params.set_json(
@@ -126,7 +126,6 @@ impl Session {
                 ),
                 None => params.set_json("prompt", prompt.get()),
             };
-            meta.iter().for_each(|meta| _ = params.set_json("_meta", meta.get()));
             Ok::<_, Fault>(params.to_json())
         };
         match send().and_then(|params| agent.request("session/prompt", Some(&params), None, Waiter::Turn)) {

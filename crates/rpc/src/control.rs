@@ -220,6 +220,9 @@ wire! {
         pub client_capabilities: Raw,
         /// Replays the records after this one. Absent: none, but for the agent's commands.
         pub after: Option<u64>,
+        /// The client is loading the session: it has none of what is replayed, not even its own prompts.
+        #[serde(default)]
+        pub is_load: bool,
         /// The ids of prompts that this client sent on a connection that broke.
         pub awaiting: Vec<Raw>,
         /// Sends each record that ACP has no message for as `_acpd/record`.

@@ -126,7 +126,7 @@ fn translate<'a>(record: &Record<'a>) -> (&'a str, Cow<'a, str>) {
         },
         Kind::PromptQueued | Kind::TurnStarted | Kind::TurnComplete | Kind::TurnError => {
             let mut data = Object::or_empty(record.data);
-            ["prompt", "meta", "replyTo"].iter().for_each(|private| _ = data.remove(private));
+            ["prompt", "otherParams", "replyTo"].iter().for_each(|private| _ = data.remove(private));
             if let Some(checkpoint) = acpd_supervisor::checkpoint_id(record) {
                 data.set(
                     "branchPoint",

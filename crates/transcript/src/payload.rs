@@ -189,8 +189,8 @@ payloads! {
         pub prompt_id: String,
         pub text: String,
         pub prompt: Raw,
-        /// The `_meta` of the client's `session/prompt`.
-        pub meta: Option<Raw>,
+        /// The other params of the client's `session/prompt`, such as `_meta`.
+        pub other_params: Option<Raw>,
         pub reply_to: Option<Raw>,
     }
 

@@ -227,6 +227,7 @@ impl Link {
             client_id: self.front.client_id.clone(),
             client_capabilities: initialize.object().object("clientCapabilities").to_raw(),
             after,
+            is_load: matches!(purpose, Purpose::Open(_)),
             awaiting: prompts.map(|(id, _)| Raw::from_parsed(id)).collect(),
             own_turns_only: self.front.options.own_turns_only,
             wants_records: self.front.options.is_remote,
