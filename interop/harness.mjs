@@ -93,8 +93,8 @@ export class World {
     return output;
   }
 
-  async serve() {
-    const child = this.spawn(ACPD, ['serve', '--port', '0']);
+  async serve(...args) {
+    const child = this.spawn(ACPD, ['serve', '--port', '0', ...args]);
     const [url] = (await firstLine(child)).match(/http:\/\/[\d.:]+/);
     return new Server(child, url, fs.readFileSync(path.join(this.home, 'token'), 'utf8').trim());
   }
