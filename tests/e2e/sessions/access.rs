@@ -1,11 +1,13 @@
 //! The token, and the Host and Origin checks. Every request here goes to the test's own daemon.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
 use super::support::*;
-use crate::harness::World;
+use crate::harness::{PATIENCE, World};
 
 #[test]
 fn the_generated_token_and_transcripts_are_private_and_the_token_lasts() {
@@ -95,4 +97,25 @@ fn an_http_client_cannot_name_a_command() {
     let id = server.create(json!({ "agentCommand": command, "command": command }));
     server.turn(&id, "hello");
     assert_eq!((&server.status(&id)["agent"], marker.exists()), (&json!("demo"), false));
+}
+
+#[test]
+fn a_refusal_ahead_of_the_body_keeps_the_connection_or_says_that_it_closes() {
+    let world = World::new();
+    let server = world.serve();
+    let host = server.url.trim_start_matches("http://");
+    let cancel = format!("/session/{NOBODY}/cancel");
+    for (path, token) in [("/session", "wrong"), ("/nowhere", &server.token), (&cancel, &server.token)] {
+        let mut stream = TcpStream::connect(host).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let head = format!("Host: {host}\r\nAuthorization: Bearer {token}\r\n");
+        write!(stream, "POST {path} HTTP/1.1\r\n{head}Content-Length: 2\r\n\r\n").unwrap();
+        // As over a slow link: a daemon that does not wait for the body has answered by then.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        let _ = write!(stream, "{{}}GET /health HTTP/1.1\r\n{head}Connection: close\r\n\r\n");
+        let mut replies = Vec::new();
+        let _ = stream.read_to_end(&mut replies);
+        let replies = String::from_utf8(replies).unwrap();
+        assert!(replies.contains("connection: close") || replies.contains("200 OK"), "{path}: {replies}");
+    }
 }
