@@ -90,6 +90,8 @@ pub struct Link {
     child: Option<(FrameReader<OwnedReadHalf>, Outbox)>,
     /// Frames whose batch has not ended. They would be sent again after a break, so they wait.
     held: String,
+    /// What goes to the client before the next frames.
+    out: Out,
     waiting: HashMap<String, Purpose>,
     asked: HashSet<String>,
     recoveries: usize,
@@ -107,6 +109,7 @@ impl Link {
             cursor: None,
             child: None,
             held: String::new(),
+            out: Out::default(),
             waiting: HashMap::new(),
             asked: HashSet::new(),
             recoveries: 0,
@@ -164,13 +167,17 @@ impl Link {
                     }
                 }
             }
-            // The client must know the session's id before it hears from it.
+            // The answer waits until the child knows of the client, and goes before anything from the session.
             Command::Welcome { id, entered, after, session } => {
                 (self.session, self.cursor) =
                     (session, after.or(Some(entered.ready.status.summary.last_seq)));
-                let _ = self.attach(after, None, Purpose::Other);
-                let result = acp::opened(&entered.ready, entered.source_persisted);
-                self.front.client.send(frame::response(&id, Ok(&result))).await;
+                self.out.push(
+                    false,
+                    &frame::response(&id, Ok(&acp::opened(&entered.ready, entered.source_persisted))),
+                );
+                if self.attach(after, None, Purpose::Other).is_err() {
+                    self.recover(true).await;
+                }
             }
         }
     }
@@ -269,7 +276,7 @@ impl Link {
             self.held.push_str(&lines);
         }
         let held = std::mem::take(&mut self.held);
-        let (mut out, mut start) = (Out::default(), 0);
+        let (mut out, mut start) = (std::mem::take(&mut self.out), 0);
         let marker = format!(r#"{{"jsonrpc":"2.0","method":"{}","params":"#, control::CURSOR);
         for line in frame::lines(&held) {
             let cursor = line
@@ -348,7 +355,7 @@ impl Link {
     async fn recover(&mut self, is_wanted: bool) {
         (self.child, self.held, self.recoveries) = (None, String::new(), self.recoveries + 1);
         self.waiting.remove(&self.own_id());
-        let mut out = Out::default();
+        let mut out = std::mem::take(&mut self.out);
         for id in self.asked.drain().filter(|id| self.front.state.lock().asked.remove(id).is_some()) {
             out.push(true, &frame::notification(CANCEL_REQUEST, &format!(r#"{{"requestId":{id}}}"#)));
         }

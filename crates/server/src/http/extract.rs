@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use acpd_rpc::{Code, Fault, Incoming, LARGEST_FRAME};
 use axum::Json;
+use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -11,6 +12,8 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
+
+const LONGEST_DRAIN: std::time::Duration = std::time::Duration::from_secs(60);
 
 pub type Answer<T> = Result<T, Refusal>;
 
@@ -55,10 +58,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
 }
 
 pub async fn read_text(request: Request) -> Answer<String> {
-    let declared = hyper::body::Body::size_hint(request.body()).lower();
+    let declared =
+        request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     let mut chunks = request.into_body().into_data_stream();
     let mut bytes = Vec::new();
-    while declared <= LARGEST_FRAME as u64 && bytes.len() <= LARGEST_FRAME {
+    while declared.unwrap_or(0_u64) <= LARGEST_FRAME as u64 && bytes.len() <= LARGEST_FRAME {
         match chunks.next().await {
             Some(chunk) => {
                 bytes.extend_from_slice(&chunk.map_err(|error| Fault::new(Code::InvalidRequest, error))?)
@@ -69,9 +73,25 @@ pub async fn read_text(request: Request) -> Answer<String> {
             }
         }
     }
-    // Reading on keeps the connection, and lets a client that is still sending hear the refusal.
-    tokio::spawn(async move { while let Some(Ok(_)) = chunks.next().await {} });
     Err(Incoming::refusal().into())
+}
+
+/// Discards whatever of a body its route does not read. Otherwise the connection would be closed
+/// under a client that is still sending, or is about to use it again.
+pub async fn drain_unread(request: Request) -> Request {
+    if request.body().is_end_stream() {
+        return request;
+    }
+    request.map(|body| {
+        let mut chunks = scopeguard::guard(body.into_data_stream().fuse(), |chunks| {
+            if !chunks.is_done() {
+                tokio::spawn(tokio::time::timeout(LONGEST_DRAIN, chunks.all(async |chunk| chunk.is_ok())));
+            }
+        });
+        axum::body::Body::from_stream(futures_util::stream::poll_fn(move |context| {
+            chunks.poll_next_unpin(context)
+        }))
+    })
 }
 
 pub struct Query<T>(pub T);

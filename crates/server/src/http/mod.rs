@@ -17,7 +17,7 @@ use std::time::Duration;
 use acpd_rpc::{Code, Fault};
 use acpd_supervisor::Supervisor;
 use axum::http::{Method, Uri};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn_with_state, map_request};
 use axum::{Extension, Router};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -66,6 +66,7 @@ pub fn router(supervisor: Arc<Supervisor>, access: Access) -> Router {
         .layer(cors)
         .layer(from_fn_with_state(access, access::check_host_and_origin))
         .layer(from_fn_with_state(metrics, metrics::count))
+        .layer(map_request(extract::drain_unread))
 }
 
 pub async fn listen(listener: TcpListener, router: Router) {
