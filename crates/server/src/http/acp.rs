@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use acpd_json::{Object, Raw};
-use acpd_rpc::{
-    Code, Fault, Frame, FrameReader, Incoming, LARGEST_FRAME, LARGEST_INTERNAL_FRAME, Outbox, frame, wire,
-};
+use acpd_rpc::frame::Call;
+use acpd_rpc::{Code, Fault, Frame, LARGEST_FRAME, Outbox, frame, wire};
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::Request;
@@ -23,6 +22,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::acp_streams::{Stream, Streams, pipe};
 use super::extract::{Query, Refusal, read_text};
 use super::route::{App, Route};
 use super::sse;
@@ -32,8 +32,6 @@ use crate::local::{Daemon, Local};
 pub const CONNECTION_ID: &str = "acp-connection-id";
 const SESSION_ID: &str = "acp-session-id";
 const MOST_CONNECTIONS: usize = 256;
-/// How much a stream holds before it is opened, or while its reader is slow. Then its sender waits.
-const STREAM_BUFFER: usize = 1 << 20;
 /// How long a connection lasts with no request and no open stream.
 const UNUSED: Duration = Duration::from_secs(120);
 
@@ -80,45 +78,12 @@ pub struct Connections {
 
 struct Connection {
     front: Outbox,
-    main: Arc<Stream>,
-    sessions: Arc<Streams>,
+    streams: Arc<Streams>,
+    /// The Qwen SDK drops an answer that overtakes the 202 of its POST, and takes one in the POST's body.
+    answers_inline: bool,
     /// Each request and open stream holds a receiver.
     users: watch::Sender<()>,
     ended: CancellationToken,
-}
-
-#[derive(Default)]
-struct Streams(Mutex<HashMap<Uuid, (Outbox, Arc<Stream>)>>);
-
-struct Stream {
-    frames: tokio::sync::Mutex<FrameReader<DuplexStream>>,
-    /// A new reader takes over from the last, which may be a connection that broke unnoticed.
-    reader: Mutex<CancellationToken>,
-}
-
-impl Stream {
-    fn new() -> (DuplexStream, Arc<Self>) {
-        let (input, output) = tokio::io::duplex(STREAM_BUFFER);
-        let frames = FrameReader::new(output, LARGEST_INTERNAL_FRAME).into();
-        (input, Arc::new(Self { frames, reader: Mutex::default() }))
-    }
-
-    async fn next(&self) -> Option<String> {
-        match self.frames.lock().await.read().await? {
-            Incoming::Lines(lines) => Some(lines),
-            Incoming::TooLong { .. } => None,
-        }
-    }
-}
-
-impl Streams {
-    fn of(&self, session: Uuid) -> (Outbox, Arc<Stream>) {
-        let open = || {
-            let (input, stream) = Stream::new();
-            (Outbox::spawn(input, 1).0, stream)
-        };
-        self.0.lock().entry(session).or_insert_with(open).clone()
-    }
 }
 
 impl Connections {
@@ -130,8 +95,9 @@ impl Connections {
     fn start(
         &self,
         agent: Option<String>,
-        sessions: Option<Arc<Streams>>,
-    ) -> Result<(Outbox, Arc<Stream>), Fault> {
+        output: DuplexStream,
+        streams: Option<Arc<Streams>>,
+    ) -> Result<Outbox, Fault> {
         let full = |_| {
             Fault::new(
                 Code::TooManyRequests,
@@ -139,7 +105,7 @@ impl Connections {
             )
         };
         let place = self.places.clone().try_acquire_owned().map_err(full)?;
-        let session_stream = sessions.map(|sessions| Box::new(move |id| sessions.of(id).0) as _);
+        let session_stream = streams.map(|streams| Box::new(move |id| streams.of(id).0) as _);
         let options = front::Options {
             agent,
             env: None,
@@ -149,7 +115,7 @@ impl Connections {
             own_turns_only: false,
             session_stream,
         };
-        let ((to_front, input), (output, main)) = (tokio::io::duplex(STREAM_BUFFER), Stream::new());
+        let (to_front, input) = pipe();
         let serving = front::serve(
             self.app.home.clone(),
             Local::new(Daemon::new(self.app.clone(), None)),
@@ -158,7 +124,7 @@ impl Connections {
             output,
         );
         tokio::spawn(async move { (serving.await, place) });
-        Ok((Outbox::spawn(to_front, 1).0, main))
+        Ok(Outbox::spawn(to_front, 1).0)
     }
 
     fn find(&self, headers: &HeaderMap) -> Result<(Uuid, Arc<Connection>), Fault> {
@@ -175,31 +141,26 @@ impl Connections {
         })
     }
 
-    async fn initialize(self: Arc<Self>, agent: Option<String>, line: String) -> Result<Response, Fault> {
-        let (id, sessions) = (Uuid::new_v4(), Arc::<Streams>::default());
-        let (front, main) = self.start(agent, Some(sessions.clone()))?;
-        front.send(line).await;
-        // The answer is the first response. What the agent says before it, no stream is there to hear.
-        let mut answer = None;
-        while answer.is_none() {
-            let lines =
-                main.next().await.ok_or_else(|| Fault::new(Code::Internal, "the connection ended"))?;
-            answer = frame::lines(&lines)
-                .find(|line| matches!(Frame::parse(line), Ok(Frame::Response { .. })))
-                .map(str::to_owned);
-        }
-        let answer = answer.unwrap_or_default();
+    async fn initialize(
+        self: Arc<Self>,
+        agent: Option<String>,
+        call: &Call<'_>,
+        line: String,
+    ) -> Result<Response, Fault> {
+        let (id, (output, streams)) = (Uuid::new_v4(), Streams::new());
+        let connection = Arc::new(Connection {
+            front: self.start(agent, output, Some(streams.clone()))?,
+            streams,
+            answers_inline: call.params().object("clientInfo").text("name").as_deref()
+                == Some("qwen-code-sdk"),
+            users: watch::Sender::new(()),
+            ended: CancellationToken::new(),
+        });
+        let answer = connection.ask(call, line).await?;
         let mut answer = Object::or_empty(&answer);
         if answer.offers("result") {
             answer.edit("result", |result| _ = result.set("connectionId", &id));
         }
-        let connection = Arc::new(Connection {
-            front,
-            main,
-            sessions,
-            users: watch::Sender::new(()),
-            ended: CancellationToken::new(),
-        });
         self.open.lock().insert(id, connection.clone());
         tokio::spawn(async move {
             connection.ended.run_until_cancelled(connection.until_unused()).await;
@@ -212,6 +173,14 @@ impl Connections {
 }
 
 impl Connection {
+    /// Gives the answer to a request, which then goes on no stream.
+    async fn ask(&self, call: &Call<'_>, line: String) -> Result<String, Fault> {
+        let answer = self.streams.divert(call.id.as_deref().unwrap_or_default());
+        self.front.send(line).await;
+        let answer = self.ended.run_until_cancelled(answer).await.and_then(Result::ok);
+        answer.ok_or_else(|| Fault::new(Code::ConnectionNotFound, "the connection has ended"))
+    }
+
     async fn until_unused(&self) {
         loop {
             self.users.closed().await;
@@ -269,14 +238,22 @@ async fn send_acp(
     if text.trim_start().starts_with('[') {
         return Err(Fault::new(Code::BatchNotSupported, "send one message in each request").into());
     }
-    let is_initialize =
-        matches!(Frame::parse(&text)?, Frame::Call(call) if call.method == "initialize" && call.id.is_some());
+    let request = match Frame::parse(&text)? {
+        Frame::Call(call) if call.id.is_some() => Some(call),
+        _ => None,
+    };
     let line = format!("{}\n", acpd_json::one_line(&text));
-    if is_initialize && connection.is_err() {
-        return Ok(connections.initialize(query.agent, line).await?);
+    if let Some(call) = request.as_ref().filter(|call| call.method == "initialize" && connection.is_err()) {
+        return Ok(connections.initialize(query.agent, call, line).await?);
     }
     let (_, connection) = connection?;
     let _in_use = connection.use_now();
+    // A prompt's answer must follow its updates, and may take longer than a POST can.
+    if let Some(call) = request.filter(|call| connection.answers_inline && call.method != "session/prompt") {
+        return Ok(
+            ([("content-type", "application/json")], connection.ask(&call, line).await?).into_response()
+        );
+    }
     connection.ended.run_until_cancelled(connection.front.send(line)).await;
     Ok(StatusCode::ACCEPTED.into_response())
 }
@@ -288,7 +265,8 @@ async fn receive_acp(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Rejection> {
     if let Ok(upgrade) = upgrade {
-        let (front, main) = connections.start(query.agent, None)?;
+        let (output, main) = Stream::new();
+        let front = connections.start(query.agent, output, None)?;
         // A little past the limit, so that the front can refuse a message by name and keep the connection.
         let upgrade = upgrade.max_message_size(2 * LARGEST_FRAME).max_frame_size(2 * LARGEST_FRAME);
         let response = upgrade.on_upgrade(|socket| carry(socket, front, main));
@@ -299,15 +277,15 @@ async fn receive_acp(
     }
     let (_, connection) = connections.find(&headers)?;
     let stream = match headers.get(SESSION_ID) {
-        None => connection.main.clone(),
+        None => connection.streams.main.clone(),
         // Any session that exists, since a client opens the stream before it loads the session.
         Some(id) => {
             let id = acpd_rpc::session_id(&String::from_utf8_lossy(id.as_bytes()))?;
-            connection.sessions.of(connections.app.summary(id).await?.session_id).1
+            connection.streams.of(connections.app.summary(id).await?.session_id).1
         }
     };
     let reading = connection.ended.child_token();
-    std::mem::replace(&mut *stream.reader.lock(), reading.clone()).cancel();
+    stream.take_over(reading.clone());
     let events = futures_util::stream::unfold((stream, connection.use_now()), async |(stream, in_use)| {
         let batch = match tokio::time::timeout(sse::KEEP_ALIVE, stream.next()).await {
             Ok(lines) => frame::lines(&lines?).flat_map(|line| ["data: ", line, "\n\n"]).collect(),

@@ -2,6 +2,7 @@
 
 mod access;
 mod acp;
+mod acp_streams;
 mod extract;
 mod metrics;
 mod organize;
