@@ -63,6 +63,9 @@ pub fn methods(peer: Arc<Peer>) -> Dispatcher<Peer> {
                     .map_err(Fault::storage)
             })
         })
+        .now(|peer, RecordCommit { commit }| {
+            done(peer, |session| session.live().map(|writer| writer.append(&Entry::new(&commit))))
+        })
         .now(|peer, Cancel { client_id }| done(peer, |session| session.cancel(client_id.as_deref())))
         .now(|peer, request| done(peer, |session| session.vote(request)))
         .now(|peer, request: SetTitle| Ok(Titled { title: peer.with(|session| session.set_title(request))? }))

@@ -3,7 +3,7 @@
 //! A child outlives upgrades, so within one `VERSION` these only gain optional fields and new methods.
 
 use acpd_json::Raw;
-use acpd_transcript::payload::{CloseReason, ContextRestored, Organization};
+use acpd_transcript::payload::{CloseReason, Commit, ContextRestored, Organization};
 use acpd_transcript::{Context, Link, Setting, SourceId, SourceType, Summary};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,7 @@ child_methods! {
     "_acpd/organize": Organize => Done;
     "_acpd/vote": Vote => Done;
     "_acpd/title": SetTitle => Titled;
+    "_acpd/commit": RecordCommit => Done;
     "_acpd/close": Close => Done;
 }
 
@@ -296,6 +297,11 @@ wire! {
 
     pub struct Titled {
         pub title: String,
+    }
+
+    /// Sent by the git hook. It answers before the sync, so that a slow disk does not hold up a commit.
+    pub struct RecordCommit {
+        pub commit: Commit,
     }
 
     /// Answers once the agent's processes have ended. The child then exits.

@@ -74,6 +74,7 @@ kinds! {
     Checkpoint(Summary) = "checkpoint", system: true, inherited: false;
     SessionOpened(SessionOpened) = "session_opened", system: true, inherited: false;
     SessionClosed(SessionClosed) = "session_closed", system: true, inherited: false;
+    Commit(Commit) = "commit", system: true, inherited: false;
     AgentSession(AgentSession) = "agent_session", system: true, inherited: true;
     AgentFailed(AgentFailed) = "agent_failed", system: true, inherited: true;
     SettingChanged(SettingChanged) = "setting_changed", system: true, inherited: true;
@@ -158,6 +159,17 @@ payloads! {
 
     pub struct SessionClosed {
         pub reason: CloseReason,
+    }
+
+    /// A git commit was made by a process of this session, as the `post-commit` hook reported it.
+    pub struct Commit {
+        /// The full object name.
+        pub sha: String,
+        /// Absent on a detached HEAD.
+        pub branch: Option<String>,
+        /// The top folder of the work tree.
+        pub repository: Option<String>,
+        pub subject: Option<String>,
     }
 
     /// An agent process opened its own session for ours.
