@@ -32,6 +32,11 @@ pub enum Event {
     /// A line that was not the answer to a question, or `None` at the end of the input.
     Typed(Option<String>),
     Interrupt,
+    /// An event of the session, if the front was asked for them.
+    Session {
+        kind: String,
+        data: Raw,
+    },
 }
 
 pub struct Client {
@@ -40,7 +45,7 @@ pub struct Client {
     keyboard: Option<Lines<BufReader<Stdin>>>,
     interrupts: Signal,
     last_id: u64,
-    answers: std::collections::VecDeque<Event>,
+    events: std::collections::VecDeque<Event>,
     /// Permission requests that wait for the user, by JSON-RPC id. The first is on the screen.
     questions: Vec<(String, Raw)>,
     conversation: Conversation,
@@ -63,7 +68,7 @@ impl Client {
             keyboard: Some(BufReader::new(tokio::io::stdin()).lines()),
             interrupts: signal(SignalKind::interrupt())?,
             last_id: 0,
-            answers: Default::default(),
+            events: Default::default(),
             questions: Vec::new(),
             conversation: Conversation::default(),
             permissions: if std::io::stdin().is_terminal() { Permissions::Ask } else { Permissions::Leave },
@@ -116,9 +121,8 @@ impl Client {
     /// Shows the session and asks its questions until something happens that is the caller's business.
     pub async fn next(&mut self) -> anyhow::Result<Event> {
         loop {
-            if let Some(answer) = self.answers.pop_front() {
-                self.end_line();
-                return Ok(answer);
+            if let Some(event) = self.events.pop_front() {
+                return Ok(event);
             }
             let is_asking = self.permissions == Permissions::Ask && !self.questions.is_empty();
             tokio::select! {
@@ -147,7 +151,7 @@ impl Client {
         }
     }
 
-    fn end_line(&mut self) {
+    pub fn end_line(&mut self) {
         self.conversation.end_line(|_| _ = output::print("\n"));
     }
 
@@ -156,9 +160,10 @@ impl Client {
         for line in frame::lines(lines) {
             match Frame::parse(line)? {
                 Frame::Response { id, outcome } => {
+                    self.conversation.end_line(|_| reply.push('\n'));
                     let outcome = outcome.map(Raw::from_parsed).map_err(|error| Fault::from_rpc(&error));
                     // An answer with no id refuses a request that was too large to read.
-                    self.answers.push_back(Event::Answer(id.parse().unwrap_or(self.last_id), outcome));
+                    self.events.push_back(Event::Answer(id.parse().unwrap_or(self.last_id), outcome));
                 }
                 Frame::Call(call) if call.method == "session/update" && self.prints_json => {
                     output::print_json_text(call.params.as_deref().unwrap_or("{}"))?;
@@ -202,6 +207,13 @@ impl Client {
                     self.ask().await;
                 }
             }
+            (None, front::EVENT) => {
+                let params = call.params();
+                self.events.push_back(Event::Session {
+                    kind: params.text("kind").unwrap_or_default(),
+                    data: params.object("data").to_raw(),
+                });
+            }
             (None, _) => {}
         }
     }
@@ -233,7 +245,7 @@ impl Client {
                             preview(&Object::or_empty(option).text("name").unwrap_or_default(), 200)
                         ));
                     }
-                    return output::note("Type a number, and Enter:");
+                    return output::note("Type a number, or y or n, and Enter:");
                 }
             };
             output::note(&format!("[permission] {title}: {verdict}"));
@@ -244,13 +256,16 @@ impl Client {
     async fn take_answer(&mut self, typed: &str) {
         let request = self.questions[0].1.clone();
         let request = request.object();
-        let chosen = typed
-            .trim()
-            .parse::<usize>()
-            .ok()
-            .and_then(|number| request.elements("options").get(number.checked_sub(1)?).copied());
-        if let Some(option) = chosen {
-            self.vote(acp::outcome(Some(&Object::or_empty(option)))).await;
+        let numbered = |number: usize| {
+            request.elements("options").get(number.checked_sub(1)?).copied().map(Object::or_empty)
+        };
+        let outcome = match &*typed.trim().to_lowercase() {
+            "y" | "yes" => Some(acp::choose(&request, "allow_once")),
+            "n" | "no" => Some(acp::choose(&request, "reject_once")),
+            typed => typed.parse().ok().and_then(numbered).map(|option| acp::outcome(Some(&option))),
+        };
+        if let Some(outcome) = outcome {
+            self.vote(outcome).await;
         }
         self.ask().await;
     }

@@ -55,7 +55,9 @@ impl Conversation {
     }
 
     pub fn invite(&mut self, show: impl FnOnce(&str)) {
-        show("\n> ");
+        if !self.is_inviting {
+            show("\n> ");
+        }
         (self.is_mid_line, self.is_inviting) = (true, true);
     }
 

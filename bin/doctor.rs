@@ -41,11 +41,11 @@ pub fn agents(home: &Home, format: Format) -> anyhow::Result<()> {
         let detail = match program {
             Ok(_) if name == "demo" => "built in: a script, with no model".into(),
             Ok(path) => path.display().to_string(),
-            Err(error) => error.to_string().replacen(&format!("agent {name:?} "), "", 1),
+            Err(error) => error.to_string().rsplit("; try: ").next().unwrap_or_default().to_owned(),
         };
         [name.into(), state.into(), detail]
     });
-    Ok(output::table(["NAME", "STATE", "COMMAND"], rows)?)
+    Ok(output::table(["NAME", "STATE", "COMMAND, OR HOW TO GET IT"], rows)?)
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -65,9 +65,10 @@ struct Finding {
 
 /// Changes nothing, and starts no supervisor.
 pub async fn run(home: &Home, format: Format) -> anyhow::Result<ExitCode> {
-    let config = Config::load(home)
-        .map(|_| (Verdict::Ok, home.config_file().display().to_string()))
-        .map_err(Into::into);
+    let (path, absent) =
+        (home.config_file(), if home.config_file().exists() { "" } else { "none is needed; it would be " });
+    let config =
+        Config::load(home).map(|_| (Verdict::Ok, format!("{absent}{}", path.display()))).map_err(Into::into);
     let mut checks = vec![("config", config), ("storage", check_storage(home))];
     // Every other check would only repeat what is wrong with the config.
     if checks[0].1.is_ok() {
@@ -122,7 +123,7 @@ fn check_agents(home: &Home) -> Outcome {
         Ok(name) => agents.command(&name).map(|command| {
             (Verdict::Ok, format!("the default is {name}, at {}", command.program.display()))
         })?,
-        Err(error) => (Verdict::Note, format!("there is no default: {error}")),
+        Err(error) => (Verdict::Note, error.to_string()),
     })
 }
 

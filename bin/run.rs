@@ -1,4 +1,4 @@
-//! `acpd run` and `acpd sessions attach`.
+//! `acpd run`.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -7,19 +7,16 @@ use acpd_home::Home;
 use acpd_json::Raw;
 use acpd_rpc::{Code, Fault, Incoming, LARGEST_FRAME};
 use acpd_server::front::Options;
-use acpd_server::local::{Prompt, Resolve, Show};
-use acpd_transcript::{Source, SourceType, Store};
+use acpd_server::local::{Prompt, Resolve};
+use acpd_transcript::{Source, SourceType};
 use anyhow::{Context, bail};
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use uuid::Uuid;
 
 use crate::args::{RunArgs, folder};
-use crate::client::{Client, Event, Permissions, blocks};
+use crate::client::{Client, Permissions, blocks};
 use crate::{daemon, output};
-
-/// How much of the transcript `attach` shows before it follows. `show` prints it all.
-const RECENT_BYTES: u64 = 1 << 20;
 
 pub async fn run(home: Home, args: RunArgs) -> anyhow::Result<ExitCode> {
     let prompt = read_prompt(&args.prompt).await?;
@@ -82,65 +79,9 @@ pub async fn run(home: Home, args: RunArgs) -> anyhow::Result<ExitCode> {
     Ok(if report_early_end(&ended) { output::UNFINISHED.into() } else { ExitCode::SUCCESS })
 }
 
-fn report_early_end(result: &Raw) -> bool {
+pub fn report_early_end(result: &Raw) -> bool {
     let reason = result.object().text("stopReason").filter(|reason| reason != "end_turn");
     reason.inspect(|reason| output::note(&format!("[the turn ended: {reason}]"))).is_some()
-}
-
-pub async fn attach(home: Home, session_id: Uuid) -> anyhow::Result<ExitCode> {
-    let session = daemon::started(&home).call(&Show { session_id }).await?;
-    let after = Store::new(home.data())
-        .rewind(session_id, session.last_event_id, RECENT_BYTES)
-        .map_err(Fault::from)?;
-    let mut client = Client::start(home, Options::local(None, session.cwd, None))?;
-    let is_terminal = client.permissions == Permissions::Ask;
-    if is_terminal {
-        output::note(
-            "Type a prompt and Enter. `:cancel` stops the turn. Ctrl-D or Ctrl-C leaves the session running.",
-        );
-    }
-    let loading = client
-        .request("session/load", json!({ "sessionId": session_id, "_meta": { "afterEventId": after } }))
-        .await;
-    if client.answer_to(loading).await?.is_none() {
-        return Ok(output::INTERRUPTED.into());
-    }
-
-    client.takes_prompts = true;
-    let (mut open_prompts, mut code) = (0, ExitCode::SUCCESS);
-    // Piped prompts are seen through, since whoever piped them wants the replies.
-    while client.takes_prompts || (!is_terminal && open_prompts > 0) {
-        if is_terminal && open_prompts == 0 {
-            client.invite();
-        }
-        match client.next().await? {
-            Event::Typed(Some(line)) if line.trim() == ":cancel" => client.cancel(session_id).await,
-            Event::Typed(Some(line)) if line.trim().is_empty() => {}
-            Event::Typed(Some(line)) => {
-                client.prompt(session_id, &line).await;
-                open_prompts += 1;
-            }
-            Event::Typed(None) => client.takes_prompts = false,
-            Event::Interrupt => break,
-            Event::Answer(_, outcome) => {
-                open_prompts -= 1;
-                match outcome {
-                    Ok(result) => _ = report_early_end(&result),
-                    Err(fault) => {
-                        output::note(&format!("[the turn failed: {fault}]"));
-                        code = if is_terminal { code } else { output::FAILED.into() };
-                    }
-                }
-            }
-        }
-    }
-    if is_terminal {
-        output::note(&format!(
-            "\nThe session goes on. To come back: acpd sessions attach {}",
-            output::short(session_id)
-        ));
-    }
-    Ok(code)
 }
 
 pub async fn read_prompt(words: &[String]) -> anyhow::Result<String> {

@@ -43,11 +43,30 @@ pub async fn run(home: Home, args: ServeArgs) -> anyhow::Result<()> {
     let token = token_source(&home, &options);
     let announce =
         |url: &str| _ = output::print(&format!("acpd is listening on {url}; its token is {token}\n"));
-    if background {
-        announce(&daemon::start(&home, &options).await?);
-        return Ok(());
+    // An editor may start another in the moment between the two.
+    for is_last_try in [false, false, true] {
+        make_way(&home).await?;
+        let served = match background {
+            true => daemon::start(&home, &options).await.map(|url| announce(&url)).map_err(Into::into),
+            false => acpd_server::serve(home.clone(), options.clone(), announce).await,
+        };
+        let is_taken = served.as_ref().is_err_and(|error| {
+            error.downcast_ref().is_some_and(|fault: &Fault| fault.code == Code::SupervisorRunning)
+        });
+        if is_last_try || !is_taken {
+            return served;
+        }
     }
-    acpd_server::serve(home, options, announce).await
+    Ok(())
+}
+
+/// A supervisor that started by itself gives way to one that is asked for. Its sessions go on.
+async fn make_way(home: &Home) -> anyhow::Result<()> {
+    let supervisor = daemon::running_or_embedded(home);
+    if supervisor.call(&Describe {}).await?.serving.is_some_and(|serving| serving.options.is_automatic) {
+        daemon::stop(home, supervisor, true).await?;
+    }
+    Ok(())
 }
 
 /// Tells whoever started it how that went, in one line on stdout.

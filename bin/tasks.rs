@@ -43,7 +43,7 @@ pub struct AddArgs {
     /// Minute, hour, day of the month, month and day of the week, as in '0 9 * * 1-5'
     #[arg(long)]
     cron: Option<String>,
-    /// Run once, at a time such as '2030-01-31 09:00'
+    /// Run once, at a time such as '2030-01-31 09:00', or at the next '09:00'
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
     /// A zone such as Europe/Paris [default: this machine's]
@@ -105,11 +105,18 @@ pub async fn run(home: Home, command: TasksCommand) -> anyhow::Result<()> {
 }
 
 async fn add(home: &Home, supervisor: &Local, args: AddArgs) -> anyhow::Result<()> {
+    // A time of day alone is the first slot of a daily schedule.
+    let time_of_day = args
+        .at
+        .as_ref()
+        .filter(|at| at.len() <= "00:00".len())
+        .and_then(|at| jiff::civil::Time::strptime("%H:%M", at).ok());
     let fields = TaskFields {
         prompt: Some(crate::run::read_prompt(&args.prompt).await?),
         name: args.name,
-        cron: args.cron,
-        at: args.at.map(When::Text),
+        cron: args.cron.or(time_of_day.map(|time| format!("{} {} * * *", time.minute(), time.hour()))),
+        recurring: time_of_day.map(|_| false),
+        at: args.at.filter(|_| time_of_day.is_none()).map(When::Text),
         timezone: args.timezone.or(jiff::tz::TimeZone::system().iana_name().map(Into::into)),
         cwd: Some(folder(args.workspace)?),
         agent: args.agent.name(home)?,
@@ -134,8 +141,11 @@ async fn list(supervisor: &Local, format: Format) -> anyhow::Result<()> {
         output::note("No tasks. To add one: acpd tasks add --cron '0 9 * * *' --agent demo hello");
     } else {
         let rows = found.tasks.iter().map(|task| {
-            let schedule =
-                task.cron.as_ref().map_or_else(|| "once".into(), |cron| format!("{cron} {}", task.timezone));
+            let schedule = task
+                .cron
+                .as_ref()
+                .filter(|_| task.recurring)
+                .map_or_else(|| "once".into(), |cron| format!("{cron} {}", task.timezone));
             // One that is still under way says more than the slots that were skipped for it.
             let last = task.runs.iter().find(|run| run.status.is_open()).or(task.runs.last());
             let last = last.map_or_else(|| "-".into(), |run| acpd_json::name_of(&run.status));

@@ -1,5 +1,6 @@
 //! `acpd sessions`.
 
+mod attach;
 mod list;
 mod show;
 mod verify;
@@ -118,7 +119,7 @@ pub async fn run(home: Home, command: SessionsCommand) -> anyhow::Result<ExitCod
         SessionsCommand::Show { id, format } => {
             show::show(&supervisor, &store, resolve(id).await?, format).await?
         }
-        SessionsCommand::Attach { id } => return crate::run::attach(home, resolve(id).await?).await,
+        SessionsCommand::Attach { id } => return attach::attach(home, resolve(id).await?).await,
         SessionsCommand::Branch {
             id,
             at,

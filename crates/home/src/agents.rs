@@ -10,13 +10,14 @@ use crate::config::CommandLine;
 use crate::{Config, Error, Home};
 
 const DEMO: &str = "demo";
-const PRESETS: [(&str, &[&str]); 6] = [
-    ("claude", &["claude-agent-acp"]),
-    ("codex", &["codex-acp"]),
-    ("gemini", &["gemini", "--acp"]),
-    ("goose", &["goose", "acp"]),
-    ("opencode", &["opencode", "acp"]),
-    ("qwen", &["qwen", "--acp"]),
+/// Each preset's name, its command, and the npm package that has that command.
+const PRESETS: [(&str, &[&str], Option<&str>); 6] = [
+    ("claude", &["claude-agent-acp"], Some("@agentclientprotocol/claude-agent-acp")),
+    ("codex", &["codex-acp"], Some("@agentclientprotocol/codex-acp")),
+    ("gemini", &["gemini", "--acp"], Some("@google/gemini-cli")),
+    ("goose", &["goose", "acp"], None),
+    ("opencode", &["opencode", "acp"], Some("opencode-ai")),
+    ("qwen", &["qwen", "--acp"], Some("@qwen-code/qwen-code")),
 ];
 
 pub type Environment = Vec<(OsString, OsString)>;
@@ -44,7 +45,7 @@ impl<'a> Agents<'a> {
     }
 
     pub fn names(&self) -> Vec<&str> {
-        let presets = PRESETS.iter().map(|(name, _)| *name);
+        let presets = PRESETS.iter().map(|(name, ..)| *name);
         let mut names: Vec<&str> = self.config.agents.keys().map(String::as_str).chain(presets).collect();
         names.push(DEMO);
         names.sort_unstable();
@@ -83,7 +84,7 @@ impl<'a> Agents<'a> {
                 CommandLine::Words(words) => words.clone(),
             };
             words.iter().chain(&entry.args).map(|word| shellexpand::tilde(word).into_owned()).collect()
-        } else if let Some((_, words)) = PRESETS.iter().find(|(preset, _)| *preset == name) {
+        } else if let Some((_, words, _)) = PRESETS.iter().find(|(preset, ..)| *preset == name) {
             words.iter().map(|word| (*word).to_owned()).collect()
         } else if name == DEMO {
             return Ok(AgentCommand {
@@ -97,9 +98,9 @@ impl<'a> Agents<'a> {
         let (program, args) = words.split_first().ok_or_else(|| empty(name))?;
         let program =
             which::which_in(program, env.get(&OsString::from("PATH")), &self.home.config).map_err(|_| {
-                Error::AgentCommand(format!(
-                    "agent {name:?} needs the command {program:?}, which is not installed or not on PATH"
-                ))
+                let package = PRESETS.iter().find(|(_, words, _)| words[0] == program).and_then(|(.., package)| *package);
+let advice = package.map(|package| format!("; try: npm install -g {package}")).unwrap_or_default();
+Error::AgentCommand(format!("agent {name:?} needs the command {program:?}, which is not installed or not on PATH{advice}"))
             })?;
         Ok(AgentCommand { program, args: args.to_vec(), env })
     }

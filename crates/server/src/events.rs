@@ -54,7 +54,7 @@ impl Writer {
         let mut params = Object::or_empty(&event);
         let (kind, session_id) = (params.text("type"), params.object("data").text("sessionId"));
         frame::notification(
-            "_qwen/notify",
+            crate::front::EVENT,
             &params.set("kind", &kind).set("sessionId", &session_id).to_json(),
         )
     }

@@ -105,8 +105,9 @@ impl Supervisor {
         head: u64,
     ) -> Result<(Option<acpd_transcript::Link>, Summary)> {
         let Some(at) = at else { return Ok(self.store.branch_point(id, head)?) };
-        let invalid =
-            || Fault::new(Code::BranchPointInvalid, "atRecordId is not the end of a turn of this session");
+        let invalid = || {
+            Fault::new(Code::BranchPointInvalid, "the branch point is not the end of a turn of this session")
+        };
         let (seq, checkpoint) = match at {
             RecordId::EventId(seq) => (seq, None),
             RecordId::Text(text) => match Uuid::try_parse(&text) {

@@ -237,7 +237,7 @@ impl Link {
             is_load: matches!(purpose, Purpose::Open(_)),
             awaiting: prompts.map(|(id, _)| Raw::from_parsed(id)).collect(),
             own_turns_only: self.front.options.own_turns_only,
-            wants_records: self.front.options.is_remote,
+            wants_records: self.front.options.wants_events,
         };
         self.request(id, Attach::NAME, &acpd_json::to_string(&attach), purpose)
     }

@@ -28,6 +28,9 @@ use link::{Command, Link, Purpose};
 /// The control methods that a client may call. The others could give an agent an environment.
 const PUBLIC_CONTROL: [&str; 3] = ["_acpd/leave", "_acpd/session_source", "_acpd/parent_session"];
 
+/// The notification that carries an event. Its name is the one that the Qwen SDK listens for.
+pub const EVENT: &str = "_qwen/notify";
+
 pub struct Options {
     /// Absent: the supervisor's default.
     pub agent: Option<String>,
@@ -39,6 +42,8 @@ pub struct Options {
     pub source: Option<Source>,
     /// The client came over HTTP. It can name no command, and its idle sessions close when it goes.
     pub is_remote: bool,
+    /// Events that ACP has no message for are sent as `_qwen/notify`.
+    pub wants_events: bool,
     /// The client is shown, and asked about, only the turns that it prompted.
     pub own_turns_only: bool,
     /// For a transport that gives each session a stream of its own.
@@ -54,6 +59,7 @@ impl Options {
             cwd,
             source,
             is_remote: false,
+            wants_events: false,
             own_turns_only: false,
             session_stream: None,
         }

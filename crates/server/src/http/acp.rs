@@ -112,6 +112,7 @@ impl Connections {
             cwd: self.app.workspace.clone(),
             source: None,
             is_remote: true,
+            wants_events: true,
             own_turns_only: false,
             session_stream,
         };
