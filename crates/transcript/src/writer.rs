@@ -16,6 +16,8 @@ use crate::{Entry, Result, Store, Summary};
 const CHECKPOINT_EVERY: u64 = 1 << 20;
 const CHECKPOINT_AT_CLOSE: u64 = 12 << 10;
 const MOST_UNSYNCED: usize = 4 << 20;
+/// Enough to hold a `session_closed` record.
+const MOST_UNSYNCED_AT_CLOSE: usize = 256;
 /// More records than a power cut can take, so that no `seq` that a client saw is ever used again.
 const SEQ_GAP_AFTER_LOSS: u64 = 1 << 22;
 
@@ -84,8 +86,13 @@ impl Writer {
         let tail_was_damaged = torn_tail.is_some() && matches!(byte_before(reader.end)?, 0 | b'\n');
         let may_have_lost = tail_was_damaged || (!summary.closed && summary.boot_id != boot_id);
         let epoch = if may_have_lost { Uuid::new_v4() } else { summary.epoch };
-        let mut writer = Self::new(disk(file)?, summary, folded.end);
-        writer.failed = torn_tail.is_some();
+        // The last writer may have ended after a failed sync, so all that it could have left unsynced is written anew.
+        let in_doubt = if summary.closed { MOST_UNSYNCED_AT_CLOSE } else { MOST_UNSYNCED };
+        let synced = folded.end.saturating_sub(in_doubt as u64);
+        let mut unsynced = vec![0; (folded.end - synced) as usize];
+        file.read_exact_at(&mut unsynced, synced)?;
+        let mut writer =
+            Self { synced, unsynced, failed: true, ..Self::new(disk(file)?, summary, folded.end) };
         writer.last_checkpoint = folded.start;
         writer.next_seq += if may_have_lost { SEQ_GAP_AFTER_LOSS } else { 0 };
         writer.unsynced.extend(lacks_line_feed.then_some(b'\n'));
@@ -136,6 +143,8 @@ impl Writer {
 
     pub fn close(&mut self, reason: CloseReason) -> io::Result<()> {
         self.checkpoint_after(CHECKPOINT_AT_CLOSE);
+        // So that a `session_closed` record vouches for all that is before it.
+        self.sync()?;
         self.push(&Entry::new(&SessionClosed { reason }));
         self.sync()
     }
