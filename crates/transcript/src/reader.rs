@@ -213,12 +213,23 @@ fn parse(line: &[u8]) -> Option<Record<'_>> {
 /// Damage that takes a line feed with it joins whole records to the bad bytes.
 /// Gives the first piece of such a line, and its length.
 fn salvage(line: &[u8]) -> (Option<Record<'_>>, usize) {
-    let mut records = serde_json::Deserializer::from_slice(line).into_iter::<Record>();
-    if let Some(Ok(record)) = records.next() {
-        return (Some(record), records.byte_offset());
+    if let Some((record, length)) = leading_record(line) {
+        return (Some(record), length);
     }
-    // Only a record that ends the line counts, which one nested in a payload cannot.
+    // A payload may hold what looks like a record. That one has JSON beside it, and cannot end the line.
+    let stands_alone = |at: &usize| {
+        leading_record(&line[*at..]).is_some_and(|(_, length)| {
+            let (before, after) = (line[..*at].trim_ascii_end(), line[at + length..].trim_ascii_start());
+            let is_nested = matches!(before.last(), Some(b':' | b'[' | b','))
+                || matches!(after.first(), Some(b',' | b']' | b'}'));
+            !is_nested || (after.is_empty() && line.ends_with(b"\n"))
+        })
+    };
     let mut starts = memchr::memmem::find_iter(line, RECORD_START).filter(|at| *at > 0).take(64);
-    let whole = |at: &usize| line.ends_with(b"\n") && parse(&line[*at..]).is_some();
-    (None, starts.find(whole).unwrap_or(line.len()))
+    (None, starts.find(stands_alone).unwrap_or(line.len()))
+}
+
+fn leading_record(bytes: &[u8]) -> Option<(Record<'_>, usize)> {
+    let mut records = serde_json::Deserializer::from_slice(bytes).into_iter();
+    Some((records.next()?.ok()?, records.byte_offset()))
 }
