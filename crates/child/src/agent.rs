@@ -11,6 +11,7 @@ use acpd_rpc::{Code, Fault, FrameReader, LARGEST_FRAME, Outbox, Result, frame};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
@@ -22,6 +23,8 @@ const MOST_UNREAD: usize = 4096;
 const STDERR_TAIL: usize = 2 << 10;
 /// How much of each agent process's stderr and stray stdout goes to the log.
 const MOST_LOGGED: usize = 1 << 20;
+/// How long a stopped agent has to take what it was last sent, such as a cancel.
+const LAST_INPUT: Duration = Duration::from_millis(500);
 /// How long output may go on after the agent has ended.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
 
@@ -31,7 +34,7 @@ pub struct Agent {
     run: Uuid,
     pub target: Target,
     outbox: Outbox,
-    _writer: AbortOnDropHandle<std::io::Result<()>>,
+    _stops_writer: DropGuard,
     last_id: u64,
     pub waiters: HashMap<u64, Waiter>,
     pub logged: usize,
@@ -100,12 +103,18 @@ impl Session {
             unreachable!("all three are piped")
         };
         let (run, (outbox, writer)) = (Uuid::new_v4(), Outbox::spawn(stdin, MOST_UNREAD));
+        let dropped = CancellationToken::new();
+        let is_dropped = dropped.clone().cancelled_owned();
+        tokio::spawn(async move {
+            is_dropped.await;
+            tokio::time::timeout(LAST_INPUT, AbortOnDropHandle::new(writer)).await
+        });
         self.life.agents.spawn(attend(self.shared(), run, process, stdout, stderr));
         self.agent = Some(Agent {
             run,
             target: self.target.clone(),
             outbox,
-            _writer: AbortOnDropHandle::new(writer),
+            _stops_writer: dropped.drop_guard(),
             last_id: 0,
             waiters: HashMap::new(),
             logged: 0,
