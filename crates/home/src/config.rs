@@ -55,12 +55,16 @@ impl Default for Config {
 impl Config {
     pub fn load(home: &Home) -> Result<Self, Error> {
         let path = home.config_file();
-        toml::from_str(&crate::read_text(&path)?).map_err(|error| {
-            // The parser's own display quotes the line, which may hold a key from an `env` table.
-            let text = crate::read_text(&path).unwrap_or_default();
+        let text = crate::read_text(&path)?;
+        toml::from_str(&text).map_err(|error| {
+            // The parser would quote the line or the value, which may be a key from an `env` table.
+            let message = match error.message().rsplit_once("\", expected ") {
+                Some((_, expected)) => format!("expected {expected}, not a string"),
+                None => error.message().to_owned(),
+            };
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
-            Error::Config { path, message: format!("line {line}: {}", error.message()) }
+            Error::Config { path, message: format!("line {line}: {message}") }
         })
     }
 
