@@ -1,1 +1,14 @@
-//! The promises: what survives kills, bad disks and bad input.
+//! The promises of `docs/reliability.md`, under kills, disk faults and odd input.
+
+mod access;
+mod agents;
+mod chaos;
+mod damage;
+mod disk;
+mod input;
+mod limits;
+mod scale;
+mod storage;
+mod supervisor;
+mod support;
+mod survival;
