@@ -178,8 +178,5 @@ async fn find(supervisor: &Local, prefix: String) -> acpd_rpc::Result<Task> {
 
 fn next_run(task: &Task) -> String {
     let next = task.next_run_at.and_then(|at| jiff::Timestamp::from_millisecond(at).ok());
-    next.map_or_else(
-        || if !task.recurring && task.last_fired_at.is_some() { "done" } else { "paused" }.into(),
-        output::local_time,
-    )
+    next.map_or_else(|| if task.is_done() { "done" } else { "paused" }.into(), output::local_time)
 }

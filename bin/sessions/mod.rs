@@ -160,7 +160,7 @@ pub async fn run(home: Home, command: SessionsCommand) -> anyhow::Result<ExitCod
                     Err(fault) if fault.code == Code::SessionNotFound => {
                         drop(supervisor.call(&Show { session_id }).await?)
                     }
-                    closed => drop(closed?),
+                    closed => _ = closed?,
                 }
                 output::print(&format!("{} is closed.\n", output::short(session_id)))?;
             }

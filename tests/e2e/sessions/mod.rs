@@ -17,5 +17,5 @@ mod resume;
 mod shapes;
 mod source;
 mod stage;
-mod support;
+pub mod support;
 mod turns;

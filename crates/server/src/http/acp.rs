@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use acpd_json::{Object, Raw};
@@ -96,7 +96,7 @@ impl Connections {
         &self,
         agent: Option<String>,
         output: DuplexStream,
-        streams: Option<Arc<Streams>>,
+        streams: Option<Weak<Streams>>,
     ) -> Result<Outbox, Fault> {
         let full = |_| {
             Fault::new(
@@ -105,7 +105,10 @@ impl Connections {
             )
         };
         let place = self.places.clone().try_acquire_owned().map_err(full)?;
-        let session_stream = streams.map(|streams| Box::new(move |id| streams.of(id).0) as _);
+        // Once the connection has ended, nothing may wait for room in a stream that nobody will read.
+        let session_stream = streams.map(|streams| {
+            Box::new(move |id| streams.upgrade().unwrap_or_else(|| Streams::new().1).of(id).0) as _
+        });
         let options = front::Options {
             agent,
             env: None,
@@ -150,7 +153,7 @@ impl Connections {
     ) -> Result<Response, Fault> {
         let (id, (output, streams)) = (Uuid::new_v4(), Streams::new());
         let connection = Arc::new(Connection {
-            front: self.start(agent, output, Some(streams.clone()))?,
+            front: self.start(agent, output, Some(Arc::downgrade(&streams)))?,
             streams,
             answers_inline: call.params().object("clientInfo").text("name").as_deref()
                 == Some("qwen-code-sdk"),

@@ -7,6 +7,7 @@ mod task;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use acpd_home::Agents;
 use acpd_rpc::{Code, Fault, Result, wire};
@@ -40,6 +41,7 @@ pub(crate) struct Tasks {
     loaded: Mutex<Option<Loaded>>,
     locks: Locks<String>,
     changed: Notify,
+    has_scheduler: AtomicBool,
 }
 
 #[derive(Default)]
@@ -51,10 +53,16 @@ struct Loaded {
 impl Supervisor {
     pub async fn list_tasks(self: &Arc<Self>) -> TaskList {
         self.discover().await;
-        let loaded = self.loaded_tasks();
-        let mut tasks: Vec<Task> = loaded.tasks.values().map(|task| self.shown(task.clone())).collect();
+        let mut tasks: Vec<Task> = self.loaded_tasks().tasks.values().cloned().collect();
         tasks.sort_by_key(|task| task.created_at);
-        TaskList { v: 1, tasks, unreadable: loaded.unreadable.clone() }
+        for task in &mut tasks {
+            // With no scheduler, nobody has recorded the end of a run.
+            if !self.tasks.has_scheduler.load(Ordering::Relaxed) {
+                self.settle_run(task).await;
+            }
+            self.show_waiting(task);
+        }
+        TaskList { v: 1, tasks, unreadable: self.loaded_tasks().unreadable.clone() }
     }
 
     /// Makes the task, and its session.
@@ -113,7 +121,8 @@ impl Supervisor {
             let mut task = supervisor.task(&id)?;
             task.change(fields, now())?;
             supervisor.save_task(&mut task)?;
-            Ok(supervisor.shown(task))
+            supervisor.show_waiting(&mut task);
+            Ok(task)
         })
         .await
     }
@@ -152,7 +161,7 @@ impl Supervisor {
         .await
     }
 
-    fn shown(&self, mut task: Task) -> Task {
+    fn show_waiting(&self, task: &mut Task) {
         if let Some(run) = task.open_run() {
             let status = run.session_id.and_then(|id| self.children.lock().get(&id)?.live_status());
             if status.is_some_and(|status| {
@@ -161,7 +170,6 @@ impl Supervisor {
                 run.status = RunStatus::Waiting;
             }
         }
-        task
     }
 
     fn task(&self, id: &str) -> Result<Task> {

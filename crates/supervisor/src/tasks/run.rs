@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use acpd_json::{Object, Raw};
@@ -31,6 +32,7 @@ impl Run {
 impl Supervisor {
     /// Fires tasks as they come due. Only the supervisor that holds the home may call it.
     pub async fn run_scheduler(self: Arc<Self>) {
+        self.tasks.has_scheduler.store(true, Ordering::Relaxed);
         let unfinished: Vec<_> = self
             .loaded_tasks()
             .tasks
@@ -117,17 +119,22 @@ impl Supervisor {
     }
 
     /// Asks the session, since a run may have ended a moment ago, or while no supervisor was there.
-    async fn is_running(self: &Arc<Self>, task: &mut Task) -> bool {
-        let Some(run) = task.open_run() else { return false };
-        let is_running = self.child_in_run(run).await.is_some();
-        if !is_running {
+    pub(super) async fn settle_run(self: &Arc<Self>, task: &mut Task) {
+        if let Some(run) = task.open_run()
+            && self.child_in_run(run).await.is_none()
+        {
             (run.status, run.error) = self.outcome(run.clone()).await;
         }
-        is_running
+    }
+
+    async fn is_running(self: &Arc<Self>, task: &mut Task) -> bool {
+        self.settle_run(task).await;
+        task.open_run().is_some()
     }
 
     /// The outer error is a failure to save. The inner one is a run that is recorded as failed.
     async fn start_run(self: &Arc<Self>, task: &mut Task, mut run: Run) -> Result<Result<()>> {
+        let old_session = task.session_id;
         let session = self.session_for_run(task).await;
         let prompt_id = Uuid::new_v4();
         if let Ok((session_id, last_event_id)) = session {
@@ -136,7 +143,12 @@ impl Supervisor {
         }
         task.last_fired_at = Some(now());
         task.runs.push(run.clone());
-        self.save_task(task)?;
+        if let Err(fault) = self.save_task(task) {
+            // The slot is tried again and again, and each try would leave its sessions behind.
+            let made = run.session_id.into_iter().chain([task.session_id]).filter(|id| *id != old_session);
+            let _ = self.delete(made.map(|id| id.to_string()).collect()).await;
+            return Err(fault);
+        }
 
         let sent = async {
             let (session_id, _) = session?;

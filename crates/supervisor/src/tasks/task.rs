@@ -156,6 +156,12 @@ impl Task {
         self.runs.iter_mut().find(|run| run.status == RunStatus::Running)
     }
 
+    /// Whether it has had its one run, as opposed to being paused. A run by hand is not that run.
+    pub fn is_done(&self) -> bool {
+        !self.recurring
+            && self.runs.iter().any(|run| run.kind == RunKind::Scheduled && run.at == self.handled_through)
+    }
+
     pub fn title(&self) -> String {
         self.name.clone().unwrap_or_else(|| update::preview(&self.prompt, 80))
     }
@@ -173,13 +179,13 @@ impl Task {
             fields.cron.is_some() || fields.at.is_some() || fields.timezone.is_some() || is_resumed;
         self.timezone = fields.timezone.unwrap_or(self.timezone.clone());
         let zone = time_zone(&self.timezone)?;
+        // A new time for a task that has had its one run means that it should run again.
+        self.enabled |= self.is_done() && (fields.cron.is_some() || fields.at.is_some());
         if let Some(cron) = fields.cron {
             self.recurring |= self.cron.is_none();
             (self.cron, self.at) = (Some(cron.trim().to_owned()), None);
         }
         if let Some(when) = fields.at {
-            // A new time for a task that has had its one run means that it should run again.
-            self.enabled |= !self.recurring && self.last_fired_at.is_some();
             (self.cron, self.at) = (None, Some(when.in_zone(zone)?));
         }
         self.recurring = fields.recurring.unwrap_or(self.recurring) && self.cron.is_some();

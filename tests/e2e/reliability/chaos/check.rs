@@ -173,7 +173,7 @@ fn check_transcript(session: &str, records: &[Value], require: &mut impl FnMut(b
 }
 
 /// The first record of a kind, as its transcript and its place there.
-fn first<'a>(evidence: &'a mut Evidence, is_it: impl Fn(&Value) -> bool) -> (&'a mut Vec<Value>, usize) {
+fn first(evidence: &mut Evidence, is_it: impl Fn(&Value) -> bool) -> (&mut Vec<Value>, usize) {
     let mut transcripts = evidence.transcripts.values_mut();
     transcripts.find_map(|records| records.iter().position(&is_it).map(|at| (records, at))).unwrap()
 }
