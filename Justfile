@@ -25,6 +25,19 @@ sdk: release
     npm ci --prefix sdk/typescript
     npm --prefix sdk/typescript test
 
+# Clients at work while supervisors, children and agents are SIGKILLed.
+chaos KILLS="1000" SEED="1":
+    ACPD_CHAOS_KILLS={{KILLS}} ACPD_CHAOS_SEED={{SEED}} cargo test --locked --release --test e2e random_kills -- --nocapture
+
+# The large cases at their full size. They write 2.5 GB.
+full-size:
+    ACPD_FULL_SIZE=1 cargo test --locked --release --test e2e -- reliability::scale 10_000_clients --include-ignored --nocapture --test-threads 1
+
+# Needs cargo-fuzz. The targets are frames, object and transcript.
+fuzz TARGET SECONDS="60":
+    mkdir -p fuzz/corpus/{{TARGET}}
+    cargo fuzz run --sanitizer none {{TARGET}} fuzz/corpus/{{TARGET}} tests/fixtures/v1/sessions -- -dict=fuzz/json.dict -max_total_time={{SECONDS}}
+
 # Writes schemas/ anew from the types.
 schemas:
     ACPD_WRITE_SCHEMAS=1 cargo test --test e2e schemas

@@ -32,7 +32,7 @@ fn the_version_1_fixture_holds_every_type_of_record_and_each_is_read_whole() {
         Header ParentSession Source CustomTitle Organization Summary SessionOpened SessionClosed AgentSession
         AgentFailed SettingChanged SettingFailed PromptQueued PromptDequeued QueuedPromptEnded TurnStarted
         PromptCancelled TurnComplete TurnError SessionUpdate AgentNotification AgentRequest RequestSettled
-        PermissionRequest PermissionResolved LateVote
+        PermissionRequest PermissionResolved LateVote Commit
     };
     let store = Store::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/v1").as_ref());
     let mut found = BTreeSet::new();
