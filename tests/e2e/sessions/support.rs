@@ -66,14 +66,14 @@ pub fn assert_no_session(world: &World) {
     assert_eq!(transcripts, [] as [PathBuf; 0]);
 }
 
-/// Lets `decide` hold or fail the sync of the first record of a subtype. All else passes.
+/// Lets `decide` hold or fail the sync of the first record of a type or subtype. All else passes.
 pub fn at_first_sync_of(
     world: &mut World,
-    subtype: &str,
+    kind: &str,
     decide: impl Fn(&Operation) -> Gate + Send + Sync + 'static,
 ) {
     let (marker, is_written, is_done) =
-        (format!(r#""subtype":"{subtype}""#), AtomicBool::new(false), AtomicBool::new(false));
+        (format!(r#"type":"{kind}""#), AtomicBool::new(false), AtomicBool::new(false));
     world.gate(move |operation| {
         is_written.fetch_or(operation.start.contains(&marker), Ordering::SeqCst);
         let is_due = operation.operation == "sync" && is_written.load(Ordering::SeqCst);
