@@ -16,6 +16,8 @@ pub struct Config {
     pub allow_hosts: Vec<String>,
     pub allow_origins: Vec<String>,
     pub max_sessions: usize,
+    /// Goes into every reference to a session of this installation.
+    pub namespace: Option<String>,
     idle_seconds: u32,
     pub(crate) agents: BTreeMap<String, AgentEntry>,
 }
@@ -46,6 +48,7 @@ impl Default for Config {
             allow_hosts: Vec::new(),
             allow_origins: Vec::new(),
             max_sessions: 2_000,
+            namespace: None,
             idle_seconds: 300,
             agents: BTreeMap::new(),
         }
