@@ -150,7 +150,7 @@ async fn check_supervisor(home: &Home) -> Outcome {
 async fn check_files(home: &Home) -> Outcome {
     let supervisor = daemon::running_or_embedded(home);
     let mut unreadable =
-        supervisor.call(&List { workspace: None, query: Default::default() }).await?.unreadable;
+        supervisor.call(&List { workspace: None, query: Default::default(), words: None }).await?.unreadable;
     unreadable.extend(supervisor.call(&ListTasks {}).await?.unreadable);
     let problems: Vec<String> =
         unreadable.iter().map(|file| format!("{}: {}", file.file, file.error)).collect();

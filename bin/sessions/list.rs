@@ -1,9 +1,8 @@
-//! `acpd sessions list` and `tree`.
+//! `acpd sessions list`, `search` and `tree`.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
-use acpd_server::local::{List, Local};
+use acpd_server::local::{Family, List, Local};
 use acpd_supervisor::api::{ArchiveState, ListSessions, SessionInfo, SessionList, Time};
 use acpd_transcript::SourceType;
 use acpd_transcript::update::preview;
@@ -25,6 +24,12 @@ pub struct ListArgs {
     /// Leave out the sessions with this source type
     #[arg(long, value_name = "TYPE", value_parser = checked::<SourceType>)]
     exclude_source_type: Option<SourceType>,
+    /// Only the sessions of this agent
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Only the live sessions
+    #[arg(long)]
+    live: bool,
     /// List the archived sessions instead
     #[arg(long)]
     archived: bool,
@@ -38,27 +43,21 @@ pub struct ListArgs {
     format: Format,
 }
 
-pub async fn list(supervisor: &Local, args: ListArgs) -> anyhow::Result<()> {
-    let ListArgs {
-        workspace,
-        source: SourceArgs { source_type, source_id },
-        exclude_source_type,
-        archived,
-        limit,
-        all,
-        format,
-    } = args;
-    let archive_state = archived.then_some(ArchiveState::Archived);
-    let is_filtered =
-        workspace.is_some() || source_type.is_some() || exclude_source_type.is_some() || archived;
+/// With `words`, lists only the sessions that have them.
+pub async fn list(supervisor: &Local, args: ListArgs, words: Option<String>) -> anyhow::Result<()> {
+    let ListArgs { workspace, source, exclude_source_type, agent, live, archived, limit, all, format } = args;
     let query = ListSessions {
-        source_type,
-        source_id,
+        source_type: source.source_type,
+        source_id: source.source_id,
         exclude_source_type,
-        archive_state,
+        agent,
+        live: live.then_some(true),
+        archive_state: archived.then_some(ArchiveState::Archived),
         ..ListSessions::default()
     };
-    let request = List { workspace: workspace.map(|path| folder(Some(path))).transpose()?, query };
+    let is_search = words.is_some();
+    let is_filtered = is_search || workspace.is_some() || acpd_json::to_string(&query) != "{}";
+    let request = List { workspace: workspace.map(|path| folder(Some(path))).transpose()?, query, words };
     let found = gather(supervisor, request, if all { u32::MAX } else { limit } as usize).await?;
     if format.json {
         output::print_json(&found.sessions)?;
@@ -68,6 +67,17 @@ pub async fn list(supervisor: &Local, args: ListArgs) -> anyhow::Result<()> {
         } else {
             "No sessions. To make one: acpd run --agent demo hello"
         });
+    } else if is_search {
+        let rows = found.sessions.iter().map(|session| {
+            let title = preview(session.display_name.as_deref().unwrap_or_default(), 32);
+            [
+                output::short(session.session_id),
+                ago(session.updated_at),
+                title,
+                session.snippet.clone().unwrap_or_default(),
+            ]
+        });
+        output::table(["ID", "ACTIVE", "TITLE", "MATCH"], rows)?;
     } else {
         let rows = found.sessions.iter().map(|session| {
             let folder = session.workspace_cwd.rsplit('/').next().unwrap_or_default();
@@ -100,6 +110,10 @@ async fn gather(supervisor: &Local, mut request: List, limit: usize) -> anyhow::
     loop {
         request.query.size = i64::try_from(limit - sessions.len()).ok();
         let mut page = supervisor.call(&request).await?;
+        if let Some(unindexed) = page.unindexed {
+            output::note(&format!("Indexing; {} to go.", output::count(unindexed, "session")));
+            continue;
+        }
         sessions.extend(page.sessions.drain(..).take(limit));
         if page.next_cursor.is_none() || sessions.len() >= limit {
             return Ok(SessionList { sessions, ..page });
@@ -109,61 +123,23 @@ async fn gather(supervisor: &Local, mut request: List, limit: usize) -> anyhow::
 }
 
 pub async fn tree(supervisor: &Local, member: Option<Uuid>, format: Format) -> anyhow::Result<()> {
-    let mut sessions = Vec::new();
-    for state in [ArchiveState::Active, ArchiveState::Archived] {
-        let query = ListSessions { archive_state: Some(state), ..ListSessions::default() };
-        sessions
-            .extend(gather(supervisor, List { workspace: None, query }, u32::MAX as usize).await?.sessions);
-    }
-    sessions.sort_by_key(|session| session.created_at.0);
-    let by_id: HashMap<Uuid, &SessionInfo> =
-        sessions.iter().map(|session| (session.session_id, session)).collect();
-    // An id can be chosen again after a delete, so a parent must also be the older of the two.
-    let age = |session: &SessionInfo| {
-        (session.created_at.0, session.parent_session_id.is_some(), session.last_event_id)
-    };
-    let parent = |session: &SessionInfo| {
-        by_id.get(&session.parent_session_id?).copied().filter(|parent| age(parent) < age(session))
-    };
-    let mut children: HashMap<Option<Uuid>, Vec<&SessionInfo>> = HashMap::new();
-    sessions.iter().for_each(|session| {
-        children.entry(parent(session).map(|parent| parent.session_id)).or_default().push(session)
-    });
-    let roots = match member {
-        Some(id) => {
-            let member = by_id.get(&id).copied().ok_or_else(|| acpd_rpc::Fault::session_not_found(id))?;
-            Vec::from_iter(std::iter::successors(Some(member), |session| parent(session)).last())
-        }
-        None => children.remove(&None).unwrap_or_default(),
-    };
-
-    // Each entry is a session, its depth, and what is drawn before it and before its children.
-    let mut unvisited: Vec<_> =
-        roots.into_iter().rev().map(|root| (root, 0, String::new(), String::new())).collect();
-    let mut rows = Vec::new();
-    while let Some((session, depth, own, below)) = unvisited.pop() {
-        for (from_last, child) in
-            children.remove(&Some(session.session_id)).unwrap_or_default().into_iter().rev().enumerate()
-        {
-            let (corner, rail) = if from_last == 0 { ("└─", "  ") } else { ("├─", "│ ") };
-            unvisited.push((
-                child,
-                depth + 1,
-                format!("{below}{corner}"),
-                format!("{below}{}", if depth < DEEPEST { rail } else { "" }),
-            ));
-        }
-        rows.push((session, depth, own));
-    }
+    let sessions = supervisor.call(&Family { member }).await?.sessions;
     if format.json {
-        let with_depth = |(session, depth, _): &(&SessionInfo, usize, String)| {
-            let mut row = serde_json::json!(session);
-            row["depth"] = (*depth).into();
-            row
-        };
-        return Ok(output::print_json(&rows.iter().map(with_depth).collect::<Vec<_>>())?);
+        return Ok(output::print_json(&sessions)?);
     }
-    let cells = rows.into_iter().map(|(session, _, drawn)| {
+    // From the bottom up, it is known at each depth whether a sibling comes later.
+    let mut goes_on: Vec<bool> = Vec::new();
+    let draw = |session: &SessionInfo| {
+        let depth = session.depth.unwrap_or(0);
+        goes_on.resize(depth + 1, false);
+        let rails = goes_on[..depth].iter().skip(1).take(DEEPEST).map(|rail| if *rail { "│ " } else { "  " });
+        let corner = if goes_on[depth] { "├─" } else { "└─" };
+        let drawn: String = rails.chain((depth > 0).then_some(corner)).collect();
+        goes_on[depth] = true;
+        drawn
+    };
+    let drawn: Vec<String> = sessions.iter().rev().map(draw).collect();
+    let cells = sessions.iter().zip(drawn.into_iter().rev()).map(|(session, drawn)| {
         [
             drawn + &output::short(session.session_id),
             state(session).into(),

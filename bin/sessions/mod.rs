@@ -30,6 +30,14 @@ pub enum SessionsCommand {
     /// List sessions, latest activity first
     #[command(alias = "ls")]
     List(list::ListArgs),
+    /// List the sessions whose title, prompts and replies have all of some words
+    Search {
+        /// A word also finds longer ones that start with it; '"two words"' finds a phrase
+        #[arg(required = true)]
+        words: Vec<String>,
+        #[command(flatten)]
+        list: list::ListArgs,
+    },
     /// Show sessions under those that they came from
     Tree {
         /// Only this session's family
@@ -112,7 +120,10 @@ pub async fn run(home: Home, command: SessionsCommand) -> anyhow::Result<ExitCod
     let (supervisor, store) = (daemon::running_or_embedded(&home), Store::new(home.data()));
     let resolve = async |prefix| supervisor.call(&Resolve { prefix }).await;
     match command {
-        SessionsCommand::List(args) => list::list(&supervisor, args).await?,
+        SessionsCommand::List(args) => list::list(&supervisor, args, None).await?,
+        SessionsCommand::Search { words, list } => {
+            list::list(&supervisor, list, Some(words.join(" "))).await?
+        }
         SessionsCommand::Tree { id, format } => {
             list::tree(&supervisor, resolve_all(&supervisor, id).await?.pop(), format).await?
         }

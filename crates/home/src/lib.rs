@@ -81,6 +81,10 @@ impl Home {
         &self.data
     }
 
+    pub fn index(&self, name: &str) -> PathBuf {
+        self.state.join("index").join(format!("{name}.db"))
+    }
+
     pub fn token_file(&self) -> PathBuf {
         self.state.join("token")
     }

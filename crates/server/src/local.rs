@@ -13,7 +13,7 @@ use acpd_rpc::{
 use acpd_rpc::{Reply, Result, frame, methods, wire};
 use acpd_supervisor::api::*;
 use acpd_supervisor::tasks::{Task, TaskFields, TaskList};
-use acpd_supervisor::{Census, Supervisor};
+use acpd_supervisor::{Census, Supervisor, Tree};
 use async_trait::async_trait;
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
@@ -32,6 +32,7 @@ methods! {
     "open": Open => Entered;
     "branch": Branch => Branched;
     "list": List => SessionList;
+    "tree": Family => Tree;
     "resolve": Resolve => Uuid;
     "show": Show => SessionInfo;
     "rename": Rename => Titled;
@@ -92,6 +93,12 @@ wire! {
     pub struct List {
         pub workspace: Option<String>,
         pub query: ListSessions,
+        /// Makes it a search.
+        pub words: Option<String>,
+    }
+
+    pub struct Family {
+        pub member: Option<Uuid>,
     }
 
     pub struct Resolve {
@@ -227,7 +234,13 @@ impl Daemon {
             .later(|all, Create { request, caller }| async move { all.create(request, caller).await })
             .later(|all, Open { session_id, cwd, caller }| async move { all.open(session_id, cwd, caller).await })
             .later(|all, Branch { session_id, request, cwd, caller }| async move { all.branch(session_id, request, cwd, caller).await })
-            .later(|all, List { workspace, query }| async move { all.list(workspace, query).await })
+            .later(|all, List { workspace, query, words }| async move {
+                match words {
+                    Some(q) => all.search(SearchSessions { q, workspace }, query).await,
+                    None => all.list(workspace, query).await,
+                }
+            })
+            .later(|all, Family { member }| async move { all.tree(member).await })
             .later(|all, Resolve { prefix }| async move { all.resolve(prefix).await })
             .later(|all, Show { session_id }| async move { all.info(session_id).await })
             .later(|all, Rename { session_id, title }| async move { all.rename(session_id, SetTitle { title, client_id: None }).await })

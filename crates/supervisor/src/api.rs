@@ -6,6 +6,8 @@ use acpd_rpc::{present, wire};
 use acpd_transcript::{Failure, SourceId, SourceType, Summary};
 use uuid::Uuid;
 
+use crate::listing::Listing;
+
 wire! {
     #[derive(Default)]
     pub struct CreateSession {
@@ -84,11 +86,21 @@ wire! {
         pub source_id: Option<SourceId>,
         pub exclude_source_type: Option<SourceType>,
         pub parent_session_id: Option<Uuid>,
+        pub agent: Option<String>,
+        /// Only the sessions that are live, or only those that are not.
+        pub live: Option<bool>,
         /// `active` if absent.
         pub archive_state: Option<ArchiveState>,
         pub view: Option<View>,
         /// With `view=organized`: a group's id, `pinned` or `ungrouped`.
         pub group: Option<String>,
+    }
+
+    pub struct SearchSessions {
+        /// Words that a session's title, prompts and replies must all have. Double quotes make a phrase.
+        pub q: String,
+        /// Absent: all folders.
+        pub workspace: Option<String>,
     }
 
     #[derive(Copy, PartialEq)]
@@ -110,6 +122,8 @@ wire! {
         /// Up to 100 files in the sessions folder that are not listed, because they cannot be read.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub unreadable: Vec<Unreadable>,
+        /// From a search: how many sessions have text that is not indexed yet. Ask again for a full answer.
+        pub unindexed: Option<usize>,
     }
 
     pub struct Unreadable {
@@ -130,6 +144,8 @@ wire! {
         pub source_id: Option<SourceId>,
         pub parent_session_id: Option<Uuid>,
         pub is_branch: bool,
+        /// The last event that a branch shares with its parent.
+        pub branched_at_event_id: Option<u64>,
         pub turn_count: u64,
         pub last_event_id: u64,
         pub is_live: bool,
@@ -147,6 +163,10 @@ wire! {
         /// Only in the organized view.
         #[serde(flatten)]
         pub placement: Option<Placement>,
+        /// Only from a search: plain text around a match.
+        pub snippet: Option<String>,
+        /// Only in a tree: how many ancestors it has there.
+        pub depth: Option<usize>,
     }
 
     pub struct Placement {
@@ -242,49 +262,7 @@ impl SessionInfo {
         Self::new(&status.summary, Some(status).filter(|status| !status.summary.closed))
     }
 
-    /// With no child, whatever the transcript leaves open was interrupted, as the next child will record.
     pub fn new(summary: &Summary, live: Option<&Status>) -> Self {
-        let interrupted =
-            || Failure { message: Failure::INTERRUPTED_MESSAGE.into(), code: Failure::INTERRUPTED.into() };
-        let turn_error = summary
-            .turn
-            .as_ref()
-            .filter(|_| live.is_none())
-            .map(|_| interrupted())
-            .or(summary.turn_error.clone());
-        let open_requests = &summary.open_requests[..live.map_or(0, |_| summary.open_requests.len())];
-        let has_active_prompt = live.is_some() && summary.is_busy();
-        Self {
-            session_id: summary.session_id,
-            workspace_cwd: summary.workspace.clone(),
-            cwd: summary.cwd.clone(),
-            agent: summary.agent.clone(),
-            created_at: Time::from_millis(summary.created_at),
-            updated_at: Time::from_millis(summary.updated_at),
-            display_name: summary.title.as_ref().map(|title| title.text.clone()),
-            source_type: summary.source.as_ref().map(|source| source.source_type.clone()),
-            source_id: summary.source.as_ref().and_then(|source| source.source_id.clone()),
-            parent_session_id: summary.parent_session_id,
-            is_branch: summary.forked_from.is_some(),
-            turn_count: summary.context.turns,
-            last_event_id: summary.last_seq,
-            is_live: live.is_some(),
-            is_archived: summary.organization.archived,
-            placement: None,
-            client_count: live.map_or(0, |status| status.client_count),
-            has_active_prompt,
-            active_work_state: if has_active_prompt { WorkState::Active } else { WorkState::Idle },
-            is_waiting_for_permission: open_requests.iter().any(|request| request.is_permission),
-            pending_interaction_count: open_requests.len(),
-            pending_interactions: Vec::from_iter(open_requests.iter().map(|request| Interaction {
-                request_id: request.request_id.clone(),
-                kind: if request.is_permission { "permission" } else { "request" }.into(),
-                event_id: request.seq,
-                request: None,
-            })),
-            has_turn_error: turn_error.is_some(),
-            turn_error,
-            storage_error: live.and_then(|status| status.storage_error.clone()),
-        }
+        Listing::new(summary).info(live)
     }
 }

@@ -125,18 +125,11 @@ impl Supervisor {
         let name =
             name.or(parent.title.as_ref().map(|title| title.text.clone())).unwrap_or_else(|| "Branch".into());
         let (name, parent_id) = (update::preview(&name, Title::LONGEST - 8), Some(parent.session_id));
-        self.survey(move |sessions| {
-            let siblings = sessions.iter().filter(|(summary, _)| summary.parent_session_id == parent_id);
-            let numbers = siblings.filter_map(|(summary, _)| {
-                summary
-                    .title
-                    .as_ref()?
-                    .text
-                    .strip_prefix(&name)?
-                    .strip_prefix('(')?
-                    .strip_suffix(')')?
-                    .parse::<u32>()
-                    .ok()
+        self.survey(move |catalog| {
+            let siblings = catalog.listings().filter(|listing| listing.parent == parent_id);
+            let numbers = siblings.filter_map(|listing| {
+                let rest = listing.title.as_ref()?.strip_prefix(&name)?;
+                rest.strip_prefix('(')?.strip_suffix(')')?.parse::<u32>().ok()
             });
             format!("{name}({})", numbers.max().unwrap_or(0).saturating_add(1))
         })

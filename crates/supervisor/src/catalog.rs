@@ -1,92 +1,105 @@
-//! The summaries of all stored sessions. It is rebuilt from the transcripts, and kept in step with them.
+//! Every session's listing, in list order, kept in step with the transcripts and the children.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Bound;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use acpd_platform::FolderWatch;
 use acpd_rpc::control::Status;
 use acpd_rpc::{Code, Fault, Result};
-use acpd_transcript::{Store, Summary};
+use acpd_transcript::Store;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Supervisor;
 use crate::api::{SessionInfo, Unreadable};
+use crate::listing::{Listing, Origin, Position};
+
+/// Fewer files than this are not worth a thread.
+const FILES_PER_THREAD: usize = 512;
 
 #[derive(Default)]
 pub struct Catalog {
     watch: FolderWatch,
-    stored: HashMap<Uuid, (Summary, Stamp)>,
+    entries: BTreeMap<Position, Entry>,
+    positions: HashMap<Uuid, Position>,
+    origins: HashSet<Arc<Origin>>,
     unreadable: BTreeMap<PathBuf, Fault>,
+    /// The sessions whose entry came from their child.
+    live: HashSet<Uuid>,
+    /// Those that have a child, which may still be making the transcript.
+    pub held: HashSet<Uuid>,
+    /// What has changed since each half of the index last looked.
+    pub unsaved: HashSet<Uuid>,
+    pub unindexed: HashSet<Uuid>,
 }
 
-type Stamp = Option<(u64, SystemTime)>;
+pub struct Entry {
+    pub listing: Listing,
+    pub basis: Basis,
+}
 
-/// Every session at one moment. A live one's summary is its child's.
-pub struct Sessions<'a> {
-    catalog: &'a Catalog,
-    live: HashMap<Uuid, Arc<Status>>,
-    making: HashSet<Uuid>,
+/// What a listing was made from.
+pub enum Basis {
+    File(Stamp),
+    Child(Arc<Status>),
+}
+
+/// The change time, unlike the modification time, cannot be set back by a copy or a restore.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub length: u64,
+    pub changed_at: i64,
+}
+
+impl Stamp {
+    fn of(path: &Path) -> std::io::Result<Self> {
+        let file = path.metadata()?;
+        let changed_at = file.ctime().wrapping_mul(1_000_000_000).wrapping_add(file.ctime_nsec());
+        Ok(Self { length: file.len(), changed_at })
+    }
+}
+
+impl Entry {
+    pub fn live(&self) -> Option<&Status> {
+        match &self.basis {
+            Basis::Child(status) if !status.summary.closed => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn stamp(&self) -> Option<Stamp> {
+        match self.basis {
+            Basis::File(stamp) => Some(stamp),
+            Basis::Child(_) => None,
+        }
+    }
+
+    pub fn info(&self) -> SessionInfo {
+        self.listing.info(self.live())
+    }
 }
 
 impl Catalog {
-    fn reconcile(&mut self, store: &Store, ended: impl Iterator<Item = Uuid>) -> Result<()> {
-        let changed = match self.watch.changes(&store.folder()) {
-            // A read may have failed for a passing reason.
-            Some(changed) => {
-                changed.into_iter().chain(self.failed_reads()).chain(ended.map(|id| store.path(id))).collect()
-            }
-            None => {
-                let files = store.files().inspect_err(|_| self.watch = FolderWatch::default());
-                let files: HashSet<PathBuf> =
-                    files.map_err(acpd_home::at(&store.folder()))?.into_iter().collect();
-                self.stored.retain(|id, _| files.contains(&store.path(*id)));
-                self.unreadable.clear();
-                files
-            }
-        };
-        changed.iter().for_each(|path| self.read(store, path));
-        Ok(())
+    pub fn get(&self, id: Uuid) -> Option<&Entry> {
+        self.entries.get(self.positions.get(&id)?)
     }
 
-    fn failed_reads(&self) -> impl Iterator<Item = PathBuf> {
-        self.unreadable
-            .iter()
-            .filter(|(_, fault)| fault.code == Code::StorageFailed)
-            .map(|(path, _)| path.clone())
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Entry> {
+        self.entries.values()
     }
 
-    fn read(&mut self, store: &Store, path: &Path) {
-        self.unreadable.remove(path);
-        let stamp = path.metadata().ok().and_then(|file| Some((file.len(), file.modified().ok()?)));
-        let Some(id) = Store::id_of(path) else {
-            if stamp.is_some() && path.extension().is_some_and(|extension| extension == "jsonl") {
-                let fault = Fault::new(Code::TranscriptUnreadable, Store::NAMING_RULE);
-                self.unreadable.insert(path.to_owned(), fault);
-            }
-            return;
-        };
-        if self.stored.get(&id).is_some_and(|(_, known)| *known == stamp) {
-            return;
-        }
-        self.stored.remove(&id);
-        match store.summary(id).map_err(Fault::from) {
-            Ok((summary, _)) => _ = self.stored.insert(id, (summary, stamp)),
-            Err(fault) if fault.code == Code::SessionNotFound => {}
-            Err(fault) => _ = self.unreadable.insert(path.to_owned(), fault),
-        }
+    pub fn listings(&self) -> impl Iterator<Item = &Listing> {
+        self.iter().map(|entry| &entry.listing)
     }
-}
 
-impl Sessions<'_> {
-    pub fn iter(&self) -> impl Iterator<Item = (&Summary, Option<&Status>)> {
-        let stored = self.catalog.stored.iter().filter(|(id, _)| !self.live.contains_key(id));
-        let live = self
-            .live
-            .values()
-            .map(|status| (&status.summary, Some(&**status).filter(|_| !status.summary.closed)));
-        stored.map(|(_, (summary, _))| (summary, None)).chain(live)
+    pub fn after(&self, position: Position) -> impl Iterator<Item = &Entry> {
+        self.entries.range((Bound::Excluded(position), Bound::Unbounded)).map(|(_, entry)| entry)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Status> {
+        self.live.iter().filter_map(|id| self.get(*id)?.live())
     }
 
     pub fn unreadable(&self) -> impl Iterator<Item = Unreadable> {
@@ -103,80 +116,139 @@ impl Sessions<'_> {
 
     /// A file that a child is still making is empty for a moment.
     fn faults(&self) -> impl Iterator<Item = (&PathBuf, &Fault)> {
-        self.catalog
-            .unreadable
+        self.unreadable
             .iter()
-            .filter(|(path, _)| Store::id_of(path).is_none_or(|id| !self.making.contains(&id)))
+            .filter(|(path, _)| Store::id_of(path).is_none_or(|id| !self.held.contains(&id)))
+    }
+
+    /// Reads the transcripts that have changed. `saved` gives what an earlier run knew, which is
+    /// believed only of files that still have the same stamp.
+    pub fn reconcile(
+        &mut self,
+        store: &Store,
+        live: HashMap<Uuid, Arc<Status>>,
+        ended: impl Iterator<Item = Uuid>,
+        saved: impl FnOnce() -> Vec<Entry> + Send,
+    ) -> Result<()> {
+        let files = match self.watch.changes(&store.folder()) {
+            Some(mut paths) => {
+                // A read may have failed for a passing reason.
+                let failed = self.unreadable.iter().filter(|(_, fault)| fault.code == Code::StorageFailed);
+                paths.extend(failed.map(|(path, _)| path.clone()));
+                let left = self.live.iter().copied().filter(|id| !live.contains_key(id));
+                paths.extend(ended.chain(left).map(|id| store.path(id)));
+                paths.into_iter().map(File::new).collect()
+            }
+            None => self.scan(store, saved).inspect_err(|_| self.watch = FolderWatch::default())?,
+        };
+        let mut changed = Vec::new();
+        for file in files {
+            self.unreadable.remove(&file.path);
+            match file.id {
+                Some(id) if live.contains_key(&id) => {}
+                Some(id) if file.stamp.is_some() && self.get(id).and_then(Entry::stamp) == file.stamp => {}
+                Some(id) => changed.push((id, file.stamp)),
+                None if file.stamp.is_some() && file.path.extension().is_some_and(|end| end == "jsonl") => {
+                    let fault = Fault::new(Code::TranscriptUnreadable, Store::NAMING_RULE);
+                    self.unreadable.insert(file.path, fault);
+                }
+                None => {}
+            }
+        }
+        for (id, read) in in_parallel(&changed, |&(id, stamp)| (id, read(store, id, stamp))) {
+            if let Err(fault) = &read
+                && fault.code != Code::SessionNotFound
+            {
+                self.unreadable.insert(store.path(id), fault.clone());
+            }
+            self.set(id, read.ok());
+        }
+        self.live = live.keys().copied().collect();
+        for (id, status) in live {
+            if !self.get(id).and_then(Entry::live).is_some_and(|known| std::ptr::eq(known, &*status)) {
+                self.unreadable.remove(&store.path(id));
+                self.set(
+                    id,
+                    Some(Entry { listing: Listing::new(&status.summary), basis: Basis::Child(status) }),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Every file in the folder. Sessions that have none are forgotten.
+    fn scan(&mut self, store: &Store, saved: impl FnOnce() -> Vec<Entry> + Send) -> Result<Vec<File>> {
+        let files = std::thread::scope(|threads| {
+            if self.entries.is_empty() {
+                threads.spawn(|| self.load(saved()));
+            }
+            store.files().map(|paths| in_parallel(&paths, |path| File::new(path.clone())))
+        });
+        let files = files.map_err(acpd_home::at(&store.folder()))?;
+        let present: HashSet<Uuid> = files.iter().filter_map(|file| file.id).collect();
+        let gone: Vec<Uuid> = self.positions.keys().filter(|id| !present.contains(id)).copied().collect();
+        gone.into_iter().for_each(|id| self.set(id, None));
+        self.unreadable.clear();
+        Ok(files)
+    }
+
+    fn load(&mut self, mut entries: Vec<Entry>) {
+        entries.iter_mut().for_each(|entry| self.share_origin(&mut entry.listing));
+        entries.sort_by_cached_key(|entry| entry.listing.position());
+        self.positions = entries.iter().map(|entry| (entry.listing.id, entry.listing.position())).collect();
+        self.entries = entries.into_iter().map(|entry| (entry.listing.position(), entry)).collect();
+    }
+
+    fn set(&mut self, id: Uuid, entry: Option<Entry>) {
+        if let Some(position) = self.positions.remove(&id) {
+            self.entries.remove(&position);
+        }
+        if let Some(mut entry) = entry {
+            self.share_origin(&mut entry.listing);
+            self.positions.insert(id, entry.listing.position());
+            self.entries.insert(entry.listing.position(), entry);
+        }
+        self.unsaved.insert(id);
+        self.unindexed.insert(id);
+    }
+
+    fn share_origin(&mut self, listing: &mut Listing) {
+        match self.origins.get(&listing.origin) {
+            Some(known) => listing.origin = known.clone(),
+            None => _ = self.origins.insert(listing.origin.clone()),
+        }
     }
 }
 
-impl Supervisor {
-    pub(crate) async fn survey<T: Send + 'static>(
-        self: &Arc<Self>,
-        look: impl FnOnce(&Sessions) -> T + Send + 'static,
-    ) -> Result<T> {
-        self.discover().await;
-        futures_util::future::join_all(self.live_children().iter().map(|child| self.catch_up(child))).await;
-        self.blocking(|supervisor| {
-            let mut catalog = supervisor.catalog.lock();
-            // Before the files: a session that stops being live has then already written all that it will.
-            let (dead, children): (Vec<_>, Vec<_>) =
-                supervisor.children.lock().values().cloned().partition(|child| child.client.is_closed());
-            let ended = std::mem::take(&mut *supervisor.ended.lock());
-            catalog
-                .reconcile(&supervisor.store, ended.into_iter().chain(dead.iter().map(|child| child.id)))?;
-            let live = children.iter().filter_map(|child| Some((child.id, child.status()?))).collect();
-            let making = supervisor
-                .children
-                .lock()
-                .keys()
-                .copied()
-                .chain(children.iter().map(|child| child.id))
-                .collect();
-            Ok(look(&Sessions { catalog: &catalog, live, making }))
-        })
-        .await
-    }
+struct File {
+    path: PathBuf,
+    id: Option<Uuid>,
+    stamp: Option<Stamp>,
+}
 
-    /// The summary of one session, live or stored.
-    pub async fn summary(self: &Arc<Self>, id: Uuid) -> Result<Summary> {
-        Ok(self.snapshot(id).await?.summary)
+impl File {
+    fn new(path: PathBuf) -> Self {
+        Self { id: Store::id_of(&path), stamp: Stamp::of(&path).ok(), path }
     }
+}
 
-    /// A session's summary, and how much of its transcript that covers.
-    pub(crate) async fn snapshot(self: &Arc<Self>, id: Uuid) -> Result<Status> {
-        match self.live_status(id).await {
-            Err(fault) if fault.code == Code::SessionNotFound => {}
-            live => return live.map(Arc::unwrap_or_clone),
-        }
-        let (summary, end) = self.blocking(move |supervisor| supervisor.store.summary(id)).await?;
-        Ok(Status { summary, end, client_count: 0, storage_error: None })
-    }
+/// The stamp was taken first, so a file that changes during the read is read again.
+fn read(store: &Store, id: Uuid, stamp: Option<Stamp>) -> Result<Entry> {
+    let (summary, length) = store.summary(id)?;
+    let stamp = Stamp { length, changed_at: stamp.map_or(0, |stamp| stamp.changed_at) };
+    Ok(Entry { listing: Listing::new(&summary), basis: Basis::File(stamp) })
+}
 
-    pub async fn live_status(self: &Arc<Self>, id: Uuid) -> Result<Arc<Status>> {
-        let child = self.live(id).await?;
-        self.catch_up(&child).await;
-        child.live_status().ok_or_else(|| Fault::not_live(id))
+/// A pool would keep its threads, and their memory, in a daemon that needs them once.
+fn in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let run = |items: &[T]| Vec::from_iter(items.iter().map(&work));
+    if items.len() <= FILES_PER_THREAD {
+        return run(items);
     }
-
-    /// A live session, with its open requests in full.
-    pub async fn status(self: &Arc<Self>, id: Uuid) -> Result<SessionInfo> {
-        let status = self.live_status(id).await?;
-        let mut info = SessionInfo::live(&status);
-        for interaction in &mut info.pending_interactions {
-            let read = |record: &acpd_transcript::Record| Some(acpd_json::Raw::from_parsed(record.data));
-            interaction.request = self.store.record(id, interaction.event_id, read)?;
-        }
-        Ok(info)
-    }
-
-    /// A session, live or stored.
-    pub async fn info(self: &Arc<Self>, id: Uuid) -> Result<SessionInfo> {
-        match self.status(id).await {
-            Err(fault) if fault.code == Code::SessionNotFound => {
-                Ok(SessionInfo::new(&self.summary(id).await?, None))
-            }
-            live => live,
-        }
-    }
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|threads| {
+        let shares = items.chunks(items.len().div_ceil(cores).max(FILES_PER_THREAD));
+        let running: Vec<_> = shares.map(|share| threads.spawn(|| run(share))).collect();
+        running.into_iter().flat_map(|thread| thread.join().expect("a reader panicked")).collect()
+    })
 }

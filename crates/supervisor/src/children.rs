@@ -135,6 +135,7 @@ impl Supervisor {
 
     pub(crate) fn forget(&self, child: &Arc<Child>) {
         self.ended.lock().insert(child.id);
+        self.index.has_work.notify_one();
         let mut children = self.children.lock();
         if children.get(&child.id).is_some_and(|kept| Arc::ptr_eq(kept, child)) {
             children.remove(&child.id);

@@ -8,13 +8,23 @@ use acpd_transcript::Link;
 use acpd_transcript::payload::CloseReason;
 use uuid::Uuid;
 
-use crate::Supervisor;
 use crate::api::Batch;
+use crate::{Supervisor, joined};
 
 impl Supervisor {
     /// Closes the sessions that are live, and removes all that no branch needs.
     pub async fn delete(self: &Arc<Self>, ids: Vec<String>) -> Result<Batch> {
-        self.batch(ids, |supervisor, id| async move { supervisor.remove(id).await.map(|()| true) }).await
+        let supervisor = self.clone();
+        joined(tokio::spawn(async move {
+            let remove =
+                |supervisor: Arc<Self>, id| async move { supervisor.remove(id).await.map(|()| true) };
+            let batch = supervisor.batch(ids, remove).await?;
+            if !batch.changed.is_empty() {
+                supervisor.purge_index().await?;
+            }
+            Ok(batch)
+        }))
+        .await
     }
 
     /// The caller holds the session's lock.
@@ -50,10 +60,9 @@ impl Supervisor {
 
     /// Where every session but `except` branched from, if that can be known.
     async fn links(self: &Arc<Self>, except: Option<Uuid>) -> Result<Option<Vec<Link>>> {
-        self.survey(move |sessions| {
-            let others = sessions.iter().filter(|(summary, _)| Some(summary.session_id) != except);
-            (!sessions.may_hide_branches())
-                .then(|| others.filter_map(|(summary, _)| summary.forked_from).collect())
+        self.survey(move |catalog| {
+            let others = catalog.listings().filter(|listing| Some(listing.id) != except);
+            (!catalog.may_hide_branches()).then(|| others.filter_map(|listing| listing.forked_from).collect())
         })
         .await
     }

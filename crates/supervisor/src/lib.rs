@@ -12,11 +12,16 @@ mod enter;
 pub mod export;
 mod follow;
 pub mod groups;
+mod index;
 mod list;
+mod listing;
 mod locks;
 mod organize;
+mod overview;
 mod pages;
 mod saved;
+mod search;
+mod survey;
 pub mod tasks;
 
 use std::collections::{HashMap, HashSet};
@@ -35,9 +40,10 @@ pub use branch::checkpoint_id;
 use catalog::Catalog;
 use children::Child;
 pub use follow::Follower;
-pub use list::Census;
+use index::Index;
 use locks::Locks;
 pub use organize::{Organized, Reorganize};
+pub use overview::{Census, Facets, Tree};
 pub use pages::Page;
 
 /// Locks are taken in this order: task, workspace, session, lineage.
@@ -51,6 +57,7 @@ pub struct Supervisor {
     store: Store,
     children: Mutex<HashMap<Uuid, Arc<Child>>>,
     catalog: Mutex<Catalog>,
+    index: Index,
     /// Sessions whose child has ended since the catalog was last brought up to date.
     ended: Mutex<HashSet<Uuid>>,
     stopping: CancellationToken,
@@ -68,6 +75,7 @@ impl Supervisor {
         Ok(Arc::new(Self {
             config: Config::load(&home)?,
             store: Store::new(home.data()),
+            index: Index::new(&home),
             home,
             workspace,
             default_agent,

@@ -3,41 +3,56 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use acpd_rpc::control::Status;
 use acpd_rpc::{Code, Fault, Result};
-use acpd_transcript::Summary;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use uuid::Uuid;
 
 use crate::Supervisor;
 use crate::api::{ArchiveState, ListSessions, Placement, SessionInfo, SessionList};
+use crate::catalog::{Catalog, Entry};
 use crate::groups::Group;
+use crate::listing::Position;
 
 const USUAL_SIZE: i64 = 20;
 const LARGEST_SIZE: i64 = 1000;
 const MOST_UNREADABLE: usize = 100;
 
-/// Pins first if the view has them, then the latest. The id breaks ties, so pages neither skip nor repeat.
-type Position = Reverse<(bool, i64, Uuid)>;
-
-/// How many sessions there are in each state.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-pub struct Census {
-    pub total: usize,
-    pub live: usize,
-    pub working: usize,
-    pub waiting: usize,
-    pub unreadable: usize,
-}
-
-struct Filter {
+/// A checked request for a page.
+pub(crate) struct Pager {
     workspace: Option<String>,
     query: ListSessions,
     groups: Vec<Group>,
+    size: usize,
+    after: Position,
 }
 
-impl Filter {
+impl Pager {
+    /// The page, of the sessions that `also` lets through.
+    pub fn page(&self, catalog: &Catalog, also: impl Fn(&Entry) -> bool) -> SessionList {
+        let is_wanted = |entry: &&Entry| self.matches(entry) && also(entry);
+        let mut rows = Vec::new();
+        if self.query.view.is_some() {
+            rows.extend(catalog.after(self.after).filter(is_wanted).take(self.size + 1));
+        } else {
+            // The catalog keeps pins apart, and this view does not.
+            let Reverse((_, time, id)) = self.after;
+            for is_pinned in [true, false] {
+                let run = catalog.after(Reverse((is_pinned, time, id)));
+                let run = run.take_while(|entry| entry.listing.pinned_at.is_some() == is_pinned);
+                rows.extend(run.filter(is_wanted).take(self.size + 1));
+            }
+            rows.sort_by_key(|entry| Reverse((entry.listing.updated_at, entry.listing.id)));
+        }
+        let last = rows.get(self.size - 1).filter(|_| rows.len() > self.size);
+        SessionList {
+            next_cursor: last.map(|last| write_cursor(last.listing.position(), self.digest())),
+            sessions: rows.into_iter().take(self.size).map(|entry| self.row(entry)).collect(),
+            unreadable: catalog.unreadable().take(MOST_UNREADABLE).collect(),
+            unindexed: None,
+        }
+    }
+
     fn check(&self) -> Result<()> {
         let query = &self.query;
         let source = acpd_rpc::source(query.source_type.clone(), query.source_id.clone())?;
@@ -56,39 +71,35 @@ impl Filter {
         }
     }
 
-    fn matches(&self, summary: &Summary) -> bool {
-        let query = &self.query;
-        let source_type = summary.source.as_ref().map(|source| &source.source_type);
-        let source_id = summary.source.as_ref().and_then(|source| source.source_id.as_ref());
-        let group_id = || Placement::new(&summary.organization, &self.groups).group_id;
-        summary.organization.archived == (query.archive_state == Some(ArchiveState::Archived))
+    fn matches(&self, entry: &Entry) -> bool {
+        let (query, listing, origin) = (&self.query, &entry.listing, &*entry.listing.origin);
+        let source_type = origin.source_type.as_ref();
+        let group_id = || self.placement(entry).group_id;
+        listing.is_archived == (query.archive_state == Some(ArchiveState::Archived))
+            && query.live.is_none_or(|wanted| wanted == entry.live().is_some())
             && self
                 .workspace
                 .as_ref()
-                .is_none_or(|wanted| *wanted == summary.workspace || *wanted == summary.cwd)
+                .is_none_or(|wanted| *wanted == origin.workspace || *wanted == origin.cwd)
+            && query.agent.as_ref().is_none_or(|wanted| *wanted == origin.agent)
             && query.source_type.as_ref().is_none_or(|wanted| Some(wanted) == source_type)
-            && query.source_id.as_ref().is_none_or(|wanted| Some(wanted) == source_id)
+            && query.source_id.as_ref().is_none_or(|wanted| Some(wanted) == listing.source_id.as_ref())
             && query.exclude_source_type.as_ref().is_none_or(|hidden| Some(hidden) != source_type)
-            && query.parent_session_id.is_none_or(|wanted| Some(wanted) == summary.parent_session_id)
+            && query.parent_session_id.is_none_or(|wanted| Some(wanted) == listing.parent)
             && match query.group.as_deref() {
                 None | Some("all") => true,
-                Some("pinned") => summary.organization.pinned_at.is_some(),
+                Some("pinned") => listing.pinned_at.is_some(),
                 Some("ungrouped") => group_id().is_none(),
-                Some(id) => group_id() == Uuid::try_parse(id).ok(),
+                Some(id) => group_id().is_some_and(|own| Uuid::try_parse(id) == Ok(own)),
             }
     }
 
-    fn position(&self, summary: &Summary) -> Position {
-        Reverse((
-            self.query.view.is_some() && summary.organization.pinned_at.is_some(),
-            summary.updated_at,
-            summary.session_id,
-        ))
+    fn placement(&self, Entry { listing, .. }: &Entry) -> Placement {
+        Placement::new(listing.pinned_at, listing.group_id, &self.groups)
     }
 
-    fn row(&self, summary: &Summary, live: Option<&Status>) -> SessionInfo {
-        let placement = self.query.view.map(|_| Placement::new(&summary.organization, &self.groups));
-        SessionInfo { placement, ..SessionInfo::new(summary, live) }
+    fn row(&self, entry: &Entry) -> SessionInfo {
+        SessionInfo { placement: self.query.view.map(|_| self.placement(entry)), ..entry.info() }
     }
 
     /// Ties a cursor to the filter that it was made for.
@@ -110,79 +121,28 @@ impl Supervisor {
     pub async fn list(
         self: &Arc<Self>,
         workspace: Option<String>,
-        mut query: ListSessions,
+        query: ListSessions,
     ) -> Result<SessionList> {
-        let (size, cursor) =
-            (query.size.take().unwrap_or(USUAL_SIZE).clamp(1, LARGEST_SIZE) as usize, query.cursor.take());
+        let pager = self.pager(workspace, query)?;
+        self.survey(move |catalog| pager.page(catalog, |_| true)).await
+    }
+
+    pub(crate) fn pager(&self, workspace: Option<String>, mut query: ListSessions) -> Result<Pager> {
+        let size = query.size.take().unwrap_or(USUAL_SIZE).clamp(1, LARGEST_SIZE) as usize;
+        let cursor = query.cursor.take();
         let groups = match (query.view, &workspace) {
             (None, _) => Vec::new(),
             (_, Some(cwd)) => self.groups(cwd)?,
             (_, None) => self.all_groups()?,
         };
-        let filter =
-            Filter { workspace: workspace.as_deref().map(workspace_named).transpose()?, query, groups };
-        filter.check()?;
-        let after = cursor.map(|cursor| read_cursor(&cursor, filter.digest())).transpose()?;
-
-        self.survey(move |sessions| {
-            let matching = sessions.iter().filter(|(summary, _)| filter.matches(summary));
-            let placed = matching.map(|(summary, live)| (filter.position(summary), summary, live));
-            let mut rows: Vec<_> =
-                placed.filter(|(position, ..)| after.is_none_or(|after| *position > after)).collect();
-            let has_more = rows.len() > size;
-            if has_more {
-                rows.select_nth_unstable_by_key(size, |(position, ..)| *position);
-                rows.truncate(size);
-            }
-            rows.sort_unstable_by_key(|(position, ..)| *position);
-            SessionList {
-                next_cursor: rows
-                    .last()
-                    .filter(|_| has_more)
-                    .map(|(last, ..)| write_cursor(*last, filter.digest())),
-                sessions: rows.into_iter().map(|(_, summary, live)| filter.row(summary, live)).collect(),
-                unreadable: sessions.unreadable().take(MOST_UNREADABLE).collect(),
-            }
-        })
-        .await
-    }
-
-    pub async fn census(self: &Arc<Self>) -> Result<Census> {
-        self.survey(|sessions| {
-            let live: Vec<SessionInfo> =
-                sessions.iter().filter_map(|(_, live)| live.map(SessionInfo::live)).collect();
-            Census {
-                total: sessions.iter().count(),
-                live: live.len(),
-                working: live.iter().filter(|session| session.has_active_prompt).count(),
-                waiting: live.iter().filter(|session| session.is_waiting_for_permission).count(),
-                unreadable: sessions.unreadable().count(),
-            }
-        })
-        .await
-    }
-
-    /// The session whose id starts with `prefix`.
-    pub async fn resolve(self: &Arc<Self>, prefix: String) -> Result<Uuid> {
-        if let Ok(id) = acpd_rpc::session_id(&prefix) {
-            return Ok(id);
+        let workspace = workspace.as_deref().map(workspace_named).transpose()?;
+        let mut pager =
+            Pager { workspace, query, groups, size, after: Reverse((true, i64::MAX, Uuid::max())) };
+        pager.check()?;
+        if let Some(cursor) = cursor {
+            pager.after = read_cursor(&cursor, pager.digest())?;
         }
-        self.survey(move |sessions| {
-            let wanted = prefix.to_ascii_lowercase();
-            let ids = sessions.iter().map(|(summary, _)| summary.session_id);
-            match ids
-                .filter(|id| !wanted.is_empty() && id.to_string().starts_with(&wanted))
-                .collect::<Vec<_>>()[..]
-            {
-                [] => Err(Fault::session_not_found(prefix)),
-                [id] => Ok(id),
-                ref all => Err(Fault::new(
-                    Code::InvalidSessionId,
-                    format!("{} sessions start with {prefix}; give more of the id", all.len()),
-                )),
-            }
-        })
-        .await?
+        Ok(pager)
     }
 }
 

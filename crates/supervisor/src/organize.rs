@@ -30,11 +30,11 @@ wire! {
 
 impl Placement {
     /// A session whose group has been deleted is in none.
-    pub(crate) fn new(organization: &Organization, groups: &[Group]) -> Self {
-        let group = groups.iter().find(|group| Some(group.id) == organization.group_id);
+    pub(crate) fn new(pinned_at: Option<i64>, group_id: Option<Uuid>, groups: &[Group]) -> Self {
+        let group = groups.iter().find(|group| Some(group.id) == group_id);
         Self {
-            is_pinned: organization.pinned_at.is_some(),
-            pinned_at: organization.pinned_at.map(Time::from_millis),
+            is_pinned: pinned_at.is_some(),
+            pinned_at: pinned_at.map(Time::from_millis),
             group_id: group.map(|group| group.id),
             color: group.map(|group| group.color.clone()),
         }
@@ -90,7 +90,7 @@ impl Supervisor {
             if let Some(is_pinned) = is_pinned {
                 organization.pinned_at = organization.pinned_at.or(Some(now)).filter(|_| is_pinned);
             }
-            let placement = Placement::new(&organization, &groups);
+            let placement = Placement::new(organization.pinned_at, organization.group_id, &groups);
             child.call(&Organize { organization }).await?;
             Ok(Organized { session_id: id, placement, updated_at: Time::from_millis(now) })
         })

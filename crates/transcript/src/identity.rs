@@ -13,7 +13,7 @@ pub struct Source {
     pub source_id: Option<SourceId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(!try_from)]
 pub struct SourceType(#[schemars(pattern(r"^[a-z][a-z0-9_-]{0,63}$"))] String);

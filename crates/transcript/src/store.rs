@@ -62,7 +62,9 @@ impl Store {
     /// The session that a file is named for.
     pub fn id_of(path: &Path) -> Option<Uuid> {
         let stem = path.file_name()?.to_str()?.strip_suffix(".jsonl")?;
-        Uuid::try_parse(stem).ok().filter(|id| id.to_string() == stem)
+        Uuid::try_parse(stem)
+            .ok()
+            .filter(|id| id.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == stem)
     }
 
     pub fn files(&self) -> io::Result<Vec<PathBuf>> {

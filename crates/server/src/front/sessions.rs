@@ -78,8 +78,11 @@ impl Front {
                 if params.text("archived").as_deref() == Some("archived") {
                     query.archive_state = Some(ArchiveState::Archived);
                 }
-                let list =
-                    local::List { workspace: params.read("cwd").or(params.read("workspaceCwd")), query };
+                let list = local::List {
+                    workspace: params.read("cwd").or(params.read("workspaceCwd")),
+                    query,
+                    words: None,
+                };
                 self.answer(id, async move {
                     let list = front.supervisor.call(&list).await?;
                     let mut result = Object::default();

@@ -4,6 +4,7 @@ mod access;
 mod acp;
 mod acp_streams;
 mod extract;
+mod lists;
 mod metrics;
 mod organize;
 mod route;
@@ -36,6 +37,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(120);
 fn routes() -> impl Iterator<Item = Route> {
     [
         sessions::routes(),
+        lists::routes(),
         turns::routes(),
         organize::routes(),
         tasks::routes(),

@@ -21,7 +21,7 @@ pub struct Route {
     name: &'static str,
     summary: &'static str,
     handler: MethodRouter<App>,
-    query: Option<Describe>,
+    queries: Vec<Describe>,
     headers: Vec<&'static str>,
     body: Option<Describe>,
     status: u16,
@@ -44,7 +44,7 @@ impl Route {
             name,
             summary,
             handler,
-            query: None,
+            queries: Vec::new(),
             headers: Vec::new(),
             body: None,
             status: 204,
@@ -52,8 +52,9 @@ impl Route {
         }
     }
 
-    pub fn query<T: JsonSchema>(self) -> Self {
-        Self { query: Some(T::json_schema), ..self }
+    pub fn query<T: JsonSchema>(mut self) -> Self {
+        self.queries.push(T::json_schema);
+        self
     }
 
     pub fn header(mut self, name: &'static str) -> Self {
@@ -91,9 +92,10 @@ impl Route {
         let mut parameters: Vec<Value> = in_path
             .map(|name| json!({ "in": "path", "name": name, "required": true, "schema": text }))
             .collect();
-        let query = self.query.map(|describe| describe(generator).to_value()).unwrap_or_default();
-        for (name, schema) in query["properties"].as_object().into_iter().flatten() {
-            parameters.push(json!({ "in": "query", "name": name, "schema": schema }));
+        for query in self.queries.iter().map(|describe| describe(generator).to_value()) {
+            for (name, schema) in query["properties"].as_object().into_iter().flatten() {
+                parameters.push(json!({ "in": "query", "name": name, "schema": schema }));
+            }
         }
         parameters
             .extend(self.headers.iter().map(|name| json!({ "in": "header", "name": name, "schema": text })));

@@ -20,7 +20,7 @@ use crate::events::{self, Event};
 const FEATURES: &str = "session_create session_scope_override session_id_override session_source_metadata session_list \
     session_status session_prompt session_cancel session_events session_load session_resume session_close session_branch \
     session_transcript session_permission_vote session_metadata session_archive session_organization \
-    session_export session_set_model non_blocking_prompt client_heartbeat scheduled_tasks";
+    session_export session_set_model non_blocking_prompt client_heartbeat scheduled_tasks session_search";
 const USUAL_TRANSCRIPT_LIMIT: usize = 100;
 const LARGEST_TRANSCRIPT_LIMIT: usize = 500;
 
@@ -37,17 +37,6 @@ pub fn routes() -> Vec<Route> {
         )
         .takes::<CreateSession>()
         .gives::<Attachment>(200),
-        Route::new(
-            Method::GET,
-            "/workspace/{workspace}/sessions",
-            list_workspace_sessions,
-            "Lists the sessions of a folder",
-        )
-        .query::<ListSessions>()
-        .gives::<SessionList>(200),
-        Route::new(Method::GET, "/sessions", list_sessions, "Lists the sessions of all folders")
-            .query::<ListSessions>()
-            .gives::<SessionList>(200),
         Route::new(Method::GET, "/session/{sessionId}/status", session_status, "Describes a live session")
             .gives::<SessionInfo>(200),
         Route::new(
@@ -298,21 +287,6 @@ async fn create_session(
     Body(request): Body<CreateSession>,
 ) -> Answer<Json<Attachment>> {
     Ok(Json(Attachment::new(app.create(request, Caller::remote(Wait::No)).await?)))
-}
-
-async fn list_workspace_sessions(
-    State(app): State<App>,
-    named: Named,
-    Query(query): Query<ListSessions>,
-) -> Answer<Json<SessionList>> {
-    Ok(Json(app.list(Some(named.get("workspace")), query).await?))
-}
-
-async fn list_sessions(
-    State(app): State<App>,
-    Query(query): Query<ListSessions>,
-) -> Answer<Json<SessionList>> {
-    Ok(Json(app.list(None, query).await?))
 }
 
 async fn session_status(State(app): State<App>, named: Named) -> Answer<Json<SessionInfo>> {
