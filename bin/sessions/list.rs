@@ -162,6 +162,7 @@ pub fn state(session: &SessionInfo) -> &'static str {
         SessionInfo { is_waiting_for_permission: true, .. } => "waiting",
         SessionInfo { has_active_prompt: true, .. } => "working",
         SessionInfo { has_turn_error: true, .. } => "failed",
+        SessionInfo { is_asleep: true, .. } => "asleep",
         SessionInfo { is_live: true, .. } => "idle",
         _ => "stored",
     }

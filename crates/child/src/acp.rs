@@ -111,7 +111,9 @@ fn enter(peer: &Peer, id: &str, params: &Object, entrance: Entrance) {
             let client_id = peer.with(|session| {
                 // A new session is kept only once its creator has its answer, or someone else has joined.
                 let creator = session.provisional.filter(|creator| *creator == peer.id);
-                session.join(Join { launch: None, attaches: true }).inspect(|_| session.provisional = creator)
+                session
+                    .join(Join { launch: None, attaches: true, is_lazy: false })
+                    .inspect(|_| session.provisional = creator)
             })?;
             Ok((client_id, control::ready(&peer, Wait::Agent).await?))
         };

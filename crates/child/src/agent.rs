@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use crate::relay::Waiter;
 use crate::session::{Session, Shared, Target};
+use crate::sleep::Tools;
 use crate::startup::AgentSession;
 
 const MOST_UNREAD: usize = 4096;
@@ -43,6 +44,7 @@ pub struct Agent {
     pub session: Option<AgentSession>,
     /// It is going over history that we already have.
     pub is_replaying: bool,
+    pub tools: Tools,
 }
 
 impl Agent {
@@ -121,6 +123,7 @@ impl Session {
             initialized: None,
             session: None,
             is_replaying: false,
+            tools: Tools::default(),
         });
         Ok(())
     }

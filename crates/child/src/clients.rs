@@ -68,7 +68,7 @@ impl Session {
     }
 
     /// Gives the new client's id, and starts the agent.
-    pub fn join(&mut self, Join { launch, attaches }: Join) -> Result<String> {
+    pub fn join(&mut self, Join { launch, attaches, is_lazy }: Join) -> Result<String> {
         self.live()?;
         if self.registered.len() >= MOST_CLIENTS {
             let message = format!("the session has its limit of {MOST_CLIENTS} clients; detach some");
@@ -86,7 +86,9 @@ impl Session {
             self.registered.insert(client_id.clone());
         }
         (self.provisional, self.joins) = (None, self.joins + 1);
-        drop(self.when_started());
+        if !is_lazy || self.agent.is_some() {
+            drop(self.when_started());
+        }
         Ok(client_id)
     }
 

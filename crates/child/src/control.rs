@@ -69,6 +69,7 @@ pub fn methods(peer: Arc<Peer>) -> Dispatcher<Peer> {
         .now(|peer, Cancel { client_id }| done(peer, |session| session.cancel(client_id.as_deref())))
         .now(|peer, request| done(peer, |session| session.vote(request)))
         .now(|peer, request: SetTitle| Ok(Titled { title: peer.with(|session| session.set_title(request))? }))
+        .now(|peer, Sleep {}| Ok(Slept { is_asleep: peer.with(Session::sleep) }))
         .later(|peer, Close { reason, client_id }| async move { close(&peer, reason, client_id).await });
     methods
 }

@@ -15,6 +15,7 @@ mod lifecycle;
 mod relay;
 mod requests;
 mod session;
+mod sleep;
 mod startup;
 mod state;
 mod turns;

@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use crate::clients::ConnectionId;
 use crate::connection;
+use crate::relay::Deferred;
 use crate::session::{Session, Target, Task};
 
 /// Names a socket that is asked before each write and sync. For fault tests.
@@ -21,11 +22,13 @@ const DISK_GATE_VARIABLE: &str = "ACPD_TEST_DISK_GATE";
 const SHORTEST_IDLE: std::time::Duration = std::time::Duration::from_secs(1);
 
 impl Session {
-    pub fn prepare(&mut self, Prepare { session_id, cwd, agent, launch }: Prepare) -> Result<()> {
+    pub fn prepare(&mut self, request: Prepare) -> Result<()> {
+        let Prepare { session_id, cwd, agent, launch, starts_agent } = request;
         self.require_no_session()?;
         self.target = Target { session_id, workspace: acpd_rpc::workspace(&cwd)?, agent: Some(agent) };
         self.launch = launch;
         self.command()?;
+        self.deferred.extend(starts_agent.then_some(Deferred::WarmUp));
         self.listen()
     }
 
@@ -73,7 +76,9 @@ impl Session {
     }
 
     fn adopt(&mut self, writer: Writer) -> Result<()> {
-        self.idle_timeout = Config::load(&self.home)?.idle_timeout().max(SHORTEST_IDLE);
+        let config = Config::load(&self.home)?;
+        (self.idle_timeout, self.sleep_timeout) =
+            (config.idle_timeout().max(SHORTEST_IDLE), config.sleep_timeout());
         if self.listener.is_none() {
             self.listen()?;
         }

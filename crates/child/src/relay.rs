@@ -33,6 +33,7 @@ pub enum Deferred {
     Initialize { from: ConnectionId, id: String },
     Forward { from: ConnectionId, call: Call<'static>, needs_session: bool },
     Started(oneshot::Sender<Result<()>>),
+    WarmUp,
 }
 
 impl Deferred {
@@ -68,6 +69,7 @@ impl Session {
         let Some(agent) = &mut self.agent else { return };
         match deferred {
             Deferred::Started(sender) => _ = sender.send(Ok(())),
+            Deferred::WarmUp => {}
             Deferred::Initialize { from, id } => {
                 let result = crate::acp::initialized(&agent.initialized.clone().unwrap_or_default());
                 self.send(from, frame::response(&id, Ok(&result)));
@@ -107,7 +109,7 @@ impl Session {
                 Deferred::Forward { from, call: Call { id: Some(id), .. }, .. } => {
                     self.send(from, frame::refuse(Some(&id), fault.clone()));
                 }
-                Deferred::Forward { .. } => {}
+                Deferred::Forward { .. } | Deferred::WarmUp => {}
             }
         }
     }
@@ -193,6 +195,11 @@ impl Session {
             if !kind.is_some_and(|kind| self.is_replay(kind)) {
                 let entry = Entry::from_json(Kind::SessionUpdate, params.to_json());
                 self.record(&entry.update_kind(kind).prompt(prompt_id).envelope(envelope));
+                if let (Some(kind @ (update::TOOL_CALL | update::TOOL_CALL_UPDATE)), Some(agent)) =
+                    (kind, &mut self.agent)
+                {
+                    agent.tools.note(kind, &params.object("update"));
+                }
             }
             return;
         }

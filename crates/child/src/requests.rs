@@ -40,6 +40,10 @@ struct Request {
 }
 
 impl Requests {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
     pub fn forget(&mut self, connection: ConnectionId) {
         self.open.iter_mut().for_each(|request| request.asked.retain(|asked| *asked != connection));
     }

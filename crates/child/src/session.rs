@@ -61,6 +61,7 @@ pub struct Session {
     pub first_target: Target,
     pub launch: Launch,
     pub idle_timeout: Duration,
+    pub sleep_timeout: Option<Duration>,
 
     /// Absent until a client makes or opens a session.
     pub writer: Option<Writer>,
@@ -89,6 +90,7 @@ pub struct Session {
 
     sync_timer: Option<Task>,
     idle_timer: Option<Task>,
+    sleep_timer: Option<Task>,
 }
 
 impl Shared {
@@ -105,6 +107,7 @@ impl Shared {
                 target,
                 launch: Launch::default(),
                 idle_timeout: Duration::ZERO,
+                sleep_timeout: None,
                 writer: None,
                 listener: None,
                 provisional: None,
@@ -124,6 +127,7 @@ impl Shared {
                 requests: Requests::default(),
                 sync_timer: None,
                 idle_timer: None,
+                sleep_timer: None,
             })
         }))
     }
@@ -206,10 +210,12 @@ impl Session {
             (writer.published(), self.client_count(), self.storage_error.clone());
         let last = self.status.borrow().clone();
         let source = self.unsaved_source.as_ref().or(writer.summary().source.as_ref());
-        if last.as_ref().is_some_and(|last| {
+        let is_unchanged = last.as_ref().is_some_and(|last| {
             (last.end, last.client_count, &last.storage_error, last.summary.source.as_ref())
                 == (end, client_count, &storage_error, source)
-        }) {
+        });
+        let is_asleep = self.is_asleep();
+        if is_unchanged && last.as_ref().is_some_and(|last| last.is_asleep == is_asleep) {
             return;
         }
         let mut summary = match &last {
@@ -217,8 +223,16 @@ impl Session {
             _ => writer.summary().clone(),
         };
         summary.source = source.cloned();
-        self.status.send_replace(Some(Arc::new(Status { summary, end, client_count, storage_error })));
-        self.idle_timer = None;
+        self.status.send_replace(Some(Arc::new(Status {
+            summary,
+            end,
+            client_count,
+            storage_error,
+            is_asleep,
+        })));
+        if !is_unchanged {
+            (self.idle_timer, self.sleep_timer) = (None, None);
+        }
     }
 
     pub fn current_status(&mut self) -> Option<Status> {
@@ -228,11 +242,20 @@ impl Session {
 
     fn set_timers(&mut self) {
         let Some(writer) = &self.writer else { return };
-        let is_idle = !writer.summary().is_busy() && !self.starting && !self.is_attended();
+        let is_quiet = !writer.summary().is_busy() && !self.starting;
+        let is_idle = is_quiet && !self.is_attended();
         if (!writer.is_synced() || self.storage_error.is_some()) && self.sync_timer.is_none() {
             self.sync_timer = Some(self.after(SYNC_DELAY, |session| {
                 session.sync_timer = None;
                 session.save(Writer::sync);
+            }));
+        }
+        if let Some(timeout) =
+            self.sleep_timeout.filter(|_| is_quiet && self.agent.is_some() && self.sleep_timer.is_none())
+        {
+            self.sleep_timer = Some(self.after(timeout, |session| {
+                session.sleep_timer = None;
+                session.sleep();
             }));
         }
         // Closing while the disk fails would drop what is still unsaved.

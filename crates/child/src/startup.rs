@@ -21,6 +21,8 @@ pub struct AgentSession {
     pub restored: ContextRestored,
     /// The history must go with the next prompt.
     pub lacks_history: bool,
+    /// The agent says that it can resume or load a session, and has not just failed to.
+    pub can_restore: bool,
 }
 
 impl Session {
@@ -191,7 +193,9 @@ async fn open_session(shared: &Shared) -> Result<()> {
     };
 
     expect_replay();
-    let (id, answer, restored) = match restore(shared, &summary, &capabilities, params.clone()).await {
+    let native = restore(shared, &summary, &capabilities, params.clone()).await;
+    let can_restore = restoring_method(&capabilities).is_some() && native.is_ok();
+    let (id, answer, restored) = match native {
         Ok(Some((id, answer))) => (id, answer, ContextRestored::Native),
         Err(fault) if fault.needs_authentication() => return Err(fault),
         other => {
@@ -232,7 +236,8 @@ async fn open_session(shared: &Shared) -> Result<()> {
             other => drop(other?),
         }
     }
-    let session = AgentSession { id, restored, lacks_history: restored == ContextRestored::Replayed };
+    let session =
+        AgentSession { id, restored, lacks_history: restored == ContextRestored::Replayed, can_restore };
     shared
         .with(|ours| ours.agent.as_mut().map(|agent| agent.session = Some(session)))
         .ok_or_else(|| Fault::new(Code::AgentFailed, "the agent ended while it was starting"))
@@ -246,14 +251,9 @@ async fn restore(
     mut params: Object<'_>,
 ) -> Result<Option<(String, Raw)>> {
     let Some(memory) = usable_memory(summary) else { return Ok(None) };
-    let methods = capabilities.object("sessionCapabilities");
     params.set("sessionId", &memory.agent_session_id);
     if memory.owner.session_id == summary.session_id {
-        let method = match (methods.offers("resume"), capabilities.offers("loadSession")) {
-            (true, _) => "session/resume",
-            (_, true) => "session/load",
-            _ => return Ok(None),
-        };
+        let Some(method) = restoring_method(capabilities) else { return Ok(None) };
         return Ok(Some((memory.agent_session_id.clone(), ask_logged_in(shared, method, &params).await?)));
     }
 
@@ -263,13 +263,20 @@ async fn restore(
         let is_at_head = |(owner, _): (Summary, u64)| owner.context.last_turn_started <= memory.owner.seq;
         memory.cursor.is_some() || store.summary(memory.owner.session_id).is_ok_and(is_at_head)
     };
-    if !methods.offers("fork") || !is_exact() {
+    if !capabilities.object("sessionCapabilities").offers("fork") || !is_exact() {
         return Ok(None);
     }
     memory.cursor.iter().for_each(|cursor| _ = params.set("cursorId", cursor));
     let answer = ask_logged_in(shared, "session/fork", &params).await?;
     // A prompt is written before its agent gets it, so asking again closes the race.
     Ok(Some((session_id_in(&answer)?, answer)).filter(|_| is_exact()))
+}
+
+fn restoring_method(capabilities: &Object) -> Option<&'static str> {
+    match capabilities.object("sessionCapabilities").offers("resume") {
+        true => Some("session/resume"),
+        false => capabilities.offers("loadSession").then_some("session/load"),
+    }
 }
 
 fn session_id_in(answer: &Raw) -> Result<String> {

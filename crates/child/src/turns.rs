@@ -114,6 +114,7 @@ impl Session {
         let (Some(writer), Some(agent)) = (&self.writer, &mut self.agent) else { return };
         let Some(session) = &agent.session else { return };
         let Some((prompt, other_params)) = self.progress.unsent.take() else { return };
+        agent.tools.begin_turn();
         let send = || {
             let history =
                 session.lacks_history.then(|| handover::block(&self.store, writer.summary())).transpose()?;
@@ -135,7 +136,10 @@ impl Session {
     }
 
     pub fn finish_turn(&mut self, outcome: Result<Raw>) {
-        self.progress = Progress::default();
+        let was_cancelled = std::mem::take(&mut self.progress).cancel_deadline.is_some();
+        if let Some(agent) = self.agent.as_mut().filter(|_| was_cancelled || outcome.is_err()) {
+            agent.tools.abandon();
+        }
         let Ok(writer) = self.live() else { return };
         let Some(turn) = writer.summary().turn.clone() else { return };
         end(writer, &turn, outcome.as_ref());

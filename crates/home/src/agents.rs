@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::config::CommandLine;
 use crate::{Config, Error, Home};
 
-const DEMO: &str = "demo";
+pub const DEMO: &str = "demo";
 /// Each preset's name, its command, and the npm package that has that command.
 const PRESETS: [(&str, &[&str], Option<&str>); 6] = [
     ("claude", &["claude-agent-acp"], Some("@agentclientprotocol/claude-agent-acp")),

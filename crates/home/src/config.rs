@@ -18,7 +18,10 @@ pub struct Config {
     pub max_sessions: usize,
     /// Goes into every reference to a session of this installation.
     pub namespace: Option<String>,
+    pub max_awake: usize,
     idle_seconds: u32,
+    sleep_seconds: u32,
+    spare_seconds: u32,
     pub(crate) agents: BTreeMap<String, AgentEntry>,
 }
 
@@ -49,7 +52,10 @@ impl Default for Config {
             allow_origins: Vec::new(),
             max_sessions: 2_000,
             namespace: None,
+            max_awake: 12,
             idle_seconds: 300,
+            sleep_seconds: 600,
+            spare_seconds: 300,
             agents: BTreeMap::new(),
         }
     }
@@ -69,6 +75,15 @@ impl Config {
             let line = before.matches('\n').count() + 1;
             Error::Config { path, message: format!("line {line}: {message}") }
         })
+    }
+
+    /// How long an idle agent keeps running. `None`: for as long as its session is live.
+    pub fn sleep_timeout(&self) -> Option<Duration> {
+        (self.sleep_seconds > 0).then(|| Duration::from_secs(self.sleep_seconds.into()))
+    }
+
+    pub fn spare_lifetime(&self) -> Duration {
+        Duration::from_secs(self.spare_seconds.into())
     }
 
     /// How long a session with no turn and no client stays live.

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 use uuid::Uuid;
 
-pub use agents::{AgentCommand, Agents, Environment};
+pub use agents::{AgentCommand, Agents, DEMO, Environment};
 pub use config::Config;
 pub use socket::{bind, connect};
 

@@ -1,11 +1,14 @@
 //! What differs between Linux and macOS.
 
+mod processes;
+
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::process::Pid;
 use tokio::signal::unix::{SignalKind, signal};
+
+pub use processes::{adopt_orphans, descendants, has_descendant_younger_than};
 
 /// Completes when the process is asked to end.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
@@ -33,55 +36,10 @@ pub fn boot_id() -> String {
     output_of("/usr/sbin/sysctl", &["-n", "kern.bootsessionuuid"]).trim().to_owned()
 }
 
-/// Makes descendants that lose their parent ours, so that none can leave the tree.
-#[cfg(target_os = "linux")]
-pub fn adopt_orphans() -> io::Result<()> {
-    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn adopt_orphans() -> io::Result<()> {
-    Ok(())
-}
-
-/// Each process's id and its parent's.
-#[cfg(target_os = "linux")]
-fn processes() -> Vec<(i32, i32)> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let read = |entry: std::fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        // The name, in brackets, may hold any byte. The state and the parent follow it.
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        let fields = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        Some((pid, fields.split_whitespace().nth(1)?.parse().ok()?))
-    };
-    entries.filter_map(read).collect()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn processes() -> Vec<(i32, i32)> {
-    let read = |line: &str| {
-        let mut numbers = line.split_whitespace().map(str::parse);
-        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
-    };
-    output_of("/bin/ps", &["-Ao", "pid=,ppid="]).lines().filter_map(read).collect()
-}
-
 #[cfg(not(target_os = "linux"))]
 fn output_of(program: &str, args: &[&str]) -> String {
     let output = std::process::Command::new(program).args(args).output();
     String::from_utf8_lossy(&output.map(|output| output.stdout).unwrap_or_default()).into_owned()
-}
-
-pub fn descendants() -> Vec<Pid> {
-    let mut others = processes();
-    let mut tree = vec![rustix::process::getpid().as_raw_nonzero().get()];
-    let mut next = 0;
-    while let Some(&parent) = tree.get(next) {
-        tree.extend(others.extract_if(.., |(_, of)| *of == parent).map(|(pid, _)| pid));
-        next += 1;
-    }
-    tree.into_iter().skip(1).filter_map(Pid::from_raw).collect()
 }
 
 /// A daemon holds several descriptors for each session and client, and the usual soft limit is 1,024 or 256.

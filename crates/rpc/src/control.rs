@@ -73,6 +73,7 @@ child_methods! {
     "_acpd/vote": Vote => Done;
     "_acpd/title": SetTitle => Titled;
     "_acpd/commit": RecordCommit => Done;
+    "_acpd/sleep": Sleep => Slept;
     "_acpd/close": Close => Done;
 }
 
@@ -111,6 +112,9 @@ wire! {
         pub client_count: usize,
         /// Set while the transcript cannot be written. The turn waits, and nothing is dropped.
         pub storage_error: Option<String>,
+        /// No agent is running. The next prompt starts one.
+        #[serde(default)]
+        pub is_asleep: bool,
     }
 
     pub struct Cursor {
@@ -123,6 +127,9 @@ wire! {
         pub cwd: String,
         pub agent: String,
         pub launch: Launch,
+        /// Starts and initializes the agent now, for a session that may come.
+        #[serde(default)]
+        pub starts_agent: bool,
     }
 
     /// Makes the transcript. It is removed again if the connection ends before a join, an open or a close.
@@ -175,6 +182,9 @@ wire! {
         pub launch: Option<Launch>,
         /// The client will `_acpd/attach`, and counts only while it is connected.
         pub attaches: bool,
+        /// Leaves the agent to be started by whatever first needs it.
+        #[serde(default)]
+        pub is_lazy: bool,
     }
 
     pub struct Joined {
@@ -302,6 +312,13 @@ wire! {
     /// Sent by the git hook. It answers before the sync, so that a slow disk does not hold up a commit.
     pub struct RecordCommit {
         pub commit: Commit,
+    }
+
+    /// Stops the agent, if it is idle and can restore its own context.
+    pub struct Sleep {}
+
+    pub struct Slept {
+        pub is_asleep: bool,
     }
 
     /// Answers once the agent's processes have ended. The child then exits.

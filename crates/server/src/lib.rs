@@ -68,6 +68,7 @@ pub async fn serve(home: Home, mut options: Options, on_ready: impl FnOnce(&str)
     let router = http::router(supervisor.clone(), access);
     tokio::spawn(supervisor.clone().run_scheduler());
     tokio::spawn(supervisor.clone().run_indexer());
+    tokio::spawn(supervisor.clone().run_sleeper());
     tokio::spawn(async move { supervisor.recover().await.inspect_err(|fault| tracing::error!("{fault}")) });
     on_ready(&url);
     tokio::select! {

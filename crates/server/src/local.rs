@@ -27,7 +27,8 @@ const MOST_ATTEMPTS: usize = 5;
 
 methods! {
     "describe": Describe => Description;
-    "prepare": Prepare => Done;
+    "prepare": Prepare => Uuid;
+    "reserve": Reserve => Option<Uuid>;
     "create": Create => Entered;
     "open": Open => Entered;
     "branch": Branch => Branched;
@@ -65,8 +66,13 @@ wire! {
         pub options: Options,
     }
 
+    pub struct Reserve {
+        pub cwd: Option<String>,
+        pub agent: Option<String>,
+        pub launch: Launch,
+    }
+
     pub struct Prepare {
-        pub session_id: Uuid,
         pub cwd: String,
         pub agent: Option<String>,
         pub launch: Launch,
@@ -228,9 +234,8 @@ impl Daemon {
         let mut methods = Dispatcher::new(self.supervisor.clone());
         methods
             .now(move |_, Describe {}| Ok(description.clone()))
-            .later(|all, Prepare { session_id, cwd, agent, launch }| async move {
-                all.prepare(session_id, cwd, agent, launch).await.map(|()| Done {})
-            })
+            .later(|all, Prepare { cwd, agent, launch }| async move { all.prepare(cwd, agent, launch).await })
+            .now(|all, Reserve { cwd, agent, launch }| Ok(all.reserve(cwd, agent, &launch)))
             .later(|all, Create { request, caller }| async move { all.create(request, caller).await })
             .later(|all, Open { session_id, cwd, caller }| async move { all.open(session_id, cwd, caller).await })
             .later(|all, Branch { session_id, request, cwd, caller }| async move { all.branch(session_id, request, cwd, caller).await })

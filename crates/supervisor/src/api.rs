@@ -149,6 +149,8 @@ wire! {
         pub turn_count: u64,
         pub last_event_id: u64,
         pub is_live: bool,
+        /// It is live, and its agent is not running. The next prompt starts it.
+        pub is_asleep: bool,
         pub is_archived: bool,
         pub client_count: usize,
         pub has_active_prompt: bool,

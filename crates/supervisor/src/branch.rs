@@ -63,24 +63,23 @@ impl Supervisor {
         }
         let title = self.branch_title(&parent, request.name).await?;
 
-        let session_id = Uuid::new_v4();
+        let agent = request.agent.unwrap_or_else(|| parent.agent.clone());
+        let cwd = cwd.unwrap_or_else(|| parent.cwd.clone());
+        let launch = caller.as_ref().and_then(|caller| caller.launch.clone()).unwrap_or_default();
+        let spare = caller.as_ref().and_then(|_| self.take_spare(&cwd, &agent, &launch));
+        let session_id = spare.as_ref().map_or_else(Uuid::new_v4, |spare| spare.id);
         let _session = self.sessions.lock(session_id).await;
         let lineage = self.lineage.read().await;
         let (at, head) = (request.at_record_id, parent.last_seq);
         let (forked_from, then) =
             self.blocking(move |supervisor| supervisor.locate(parent_id, at, head)).await?;
-        let (agent, cwd) = (
-            request.agent.unwrap_or_else(|| parent.agent.clone()),
-            cwd.unwrap_or_else(|| parent.cwd.clone()),
-        );
         let mut context = if agent == then.agent { then.context } else { then.context.for_another_agent() };
         if acpd_rpc::workspace(&cwd)? != then.workspace {
             context.memory = None;
         }
-        let launch = caller.as_ref().and_then(|caller| caller.launch.clone()).unwrap_or_default();
         let create =
             Create { session_id, cwd, agent, launch, shared: false, forked_from, inherited: Some(context) };
-        let made = self.make(None, create, Some(parent_id), source).await?;
+        let made = self.make(spare, create, Some(parent_id), source).await?;
         drop(lineage);
 
         let (child, source_persisted) = (made.child.clone(), made.source_persisted);

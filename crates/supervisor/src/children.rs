@@ -6,21 +6,19 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use acpd_rpc::control::{self, Close, Heartbeat, Hello, Launch, Open, Prepare, Status};
+use acpd_rpc::control::{self, Close, Heartbeat, Hello, Open, Status};
 use acpd_rpc::{Client, Code, Fault, Method, Result};
 use acpd_transcript::payload::CloseReason;
 use tokio::net::UnixStream;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
-use crate::{Supervisor, joined};
+use crate::Supervisor;
 
 /// A child that does not greet in this time is stopped or stuck on its disk.
 const GREETING_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a reader waits for a child before it makes do with what it knows.
-const STUCK_CHILD_WAIT: Duration = Duration::from_secs(2);
-/// How long a prepared child is kept for its editor to connect.
-const SPARE_GRACE: Duration = Duration::from_secs(10);
+pub const STUCK_CHILD_WAIT: Duration = Duration::from_secs(2);
 
 /// A connection to a child.
 pub struct Child {
@@ -31,15 +29,21 @@ pub struct Child {
 }
 
 impl Child {
-    async fn greet(id: Uuid, stream: UnixStream) -> Result<Arc<Self>> {
+    async fn greet(id: Uuid, stream: UnixStream, has_idle_agent: Arc<Notify>) -> Result<Arc<Self>> {
         let (sender, status) = watch::channel(None);
         let lost =
             Fault::new(Code::SessionDied, format!("the process of session {id} ended; resume it to go on"));
         let client = Client::new(stream, lost, move |call| {
             if call.method == control::STATUS
-                && let Ok(status) = serde_json::from_str(call.params.as_deref().unwrap_or_default())
+                && let Ok(status) =
+                    serde_json::from_str::<Option<Arc<Status>>>(call.params.as_deref().unwrap_or_default())
             {
+                let is_idle =
+                    status.as_ref().is_some_and(|status| !status.is_asleep && !status.summary.is_busy());
                 sender.send_replace(status);
+                if is_idle {
+                    has_idle_agent.notify_one();
+                }
             }
         });
         let silent =
@@ -107,7 +111,7 @@ impl Supervisor {
         let stream = start().map_err(|error| {
             Fault::new(Code::Internal, format!("cannot start a session's process: {error}"))
         });
-        let child = async { Child::greet(id, stream?).await }.await;
+        let child = async { Child::greet(id, stream?, self.has_idle_agent.clone()).await }.await;
         child.inspect_err(|_| self.remove_empty_log(id))
     }
 
@@ -144,7 +148,7 @@ impl Supervisor {
 
     pub(crate) async fn connect(&self, id: Uuid) -> Result<Option<Arc<Child>>> {
         match acpd_rpc::connect(&self.home.session_socket(id)) {
-            Ok(stream) => match Child::greet(id, stream).await {
+            Ok(stream) => match Child::greet(id, stream, self.has_idle_agent.clone()).await {
                 gone if is_gone(&gone) => Ok(None),
                 child => child.map(Some),
             },
@@ -197,7 +201,9 @@ impl Supervisor {
         let sockets = std::fs::read_dir(self.home.run()).into_iter().flatten().flatten();
         let ids = sockets
             .filter_map(|socket| Uuid::try_parse(socket.file_name().to_str()?.strip_suffix(".sock")?).ok());
-        let unknown: Vec<Uuid> = ids.filter(|id| !self.children.lock().contains_key(id)).collect();
+        let is_spare = |id: &Uuid| self.spares.lock().iter().any(|spare| spare.child.id == *id);
+        let unknown: Vec<Uuid> =
+            ids.filter(|id| !self.children.lock().contains_key(id) && !is_spare(id)).collect();
         let finding = unknown.into_iter().map(|id| {
             let supervisor = self.clone();
             tokio::spawn(async move {
@@ -255,25 +261,5 @@ impl Supervisor {
             child.dismiss().await;
         }
         outcome
-    }
-
-    /// Starts a child with no session, whose agent an editor can initialize and log in to.
-    /// It lives while the editor is connected to it, and becomes the editor's next new session.
-    pub async fn prepare(
-        self: &Arc<Self>,
-        session_id: Uuid,
-        cwd: String,
-        agent: Option<String>,
-        launch: Launch,
-    ) -> Result<()> {
-        let request = Prepare { session_id, cwd, agent: self.agent_or_default(agent, &launch)?, launch };
-        let supervisor = self.clone();
-        joined(tokio::spawn(async move {
-            let child = supervisor.spawn(request.session_id).await?;
-            child.call(&request).await.inspect_err(|_| supervisor.remove_empty_log(request.session_id))?;
-            tokio::spawn(async move { tokio::time::timeout(SPARE_GRACE, child.client.closed()).await });
-            Ok(())
-        }))
-        .await
     }
 }

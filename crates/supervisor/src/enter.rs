@@ -60,13 +60,14 @@ impl Supervisor {
 
         let launch = caller.launch.clone().unwrap_or_default();
         let agent = self.agent_or_default(request.agent, &launch)?;
-        let session_id = request.session_id.unwrap_or_else(Uuid::new_v4);
+        let mut spare =
+            request.session_id.is_none().then(|| self.take_spare(&cwd, &agent, &launch)).flatten();
+        let session_id =
+            request.session_id.or(spare.as_ref().map(|spare| spare.id)).unwrap_or_else(Uuid::new_v4);
         let _session = self.sessions.lock(session_id).await;
-        let spare = if caller.attaches {
-            self.connect(session_id).await?.filter(|spare| spare.status().is_none())
-        } else {
-            None
-        };
+        if caller.attaches && request.session_id.is_some() {
+            spare = self.connect(session_id).await?.filter(|prepared| prepared.status().is_none());
+        }
         let create = Create { session_id, cwd, agent, launch, shared, forked_from: None, inherited: None };
         let made = self.make(spare, create, request.parent_session_id, source).await?;
         self.join_made(made, &caller).await
@@ -142,7 +143,10 @@ impl Supervisor {
 
     pub(crate) async fn join_made(self: &Arc<Self>, made: Made, caller: &Caller) -> Result<Claim> {
         match self.join(made.child.clone(), caller, false, made.source_persisted).await {
-            Ok(claim) => Ok(claim),
+            Ok(claim) => {
+                self.keep_warm(&made.child, caller.launch.clone().unwrap_or_default());
+                Ok(claim)
+            }
             Err(fault) => Err(self.unmake(&made.child, fault).await),
         }
     }
@@ -187,8 +191,9 @@ impl Supervisor {
         attached: bool,
         source_persisted: Option<bool>,
     ) -> Result<Claim> {
-        let client_id =
-            child.call(&Join { launch: caller.launch.clone(), attaches: caller.attaches }).await?.client_id;
+        let is_lazy = self.is_crowded(child.id);
+        let join = Join { launch: caller.launch.clone(), attaches: caller.attaches, is_lazy };
+        let client_id = child.call(&join).await?.client_id;
         Ok(Claim(Some(Joining { supervisor: self.clone(), child, client_id, attached, source_persisted })))
     }
 }

@@ -3,6 +3,7 @@
 //! It spawns, finds and routes to children, and reads transcripts. It never writes one, and knows no HTTP.
 
 pub mod api;
+mod awake;
 mod batch;
 mod branch;
 mod catalog;
@@ -21,6 +22,7 @@ mod overview;
 mod pages;
 mod saved;
 mod search;
+mod spares;
 mod survey;
 pub mod tasks;
 
@@ -56,6 +58,10 @@ pub struct Supervisor {
     pub default_agent: Option<String>,
     store: Store,
     children: Mutex<HashMap<Uuid, Arc<Child>>>,
+    /// The oldest first.
+    spares: Mutex<Vec<spares::Spare>>,
+    warming: tokio::sync::Mutex<()>,
+    has_idle_agent: Arc<tokio::sync::Notify>,
     catalog: Mutex<Catalog>,
     index: Index,
     /// Sessions whose child has ended since the catalog was last brought up to date.
@@ -80,6 +86,9 @@ impl Supervisor {
             workspace,
             default_agent,
             children: Mutex::default(),
+            spares: Mutex::default(),
+            warming: Default::default(),
+            has_idle_agent: Arc::default(),
             catalog: Mutex::default(),
             ended: Mutex::default(),
             stopping: CancellationToken::new(),
@@ -123,7 +132,7 @@ impl Supervisor {
         let closing = children
             .iter()
             .map(|child| child.close(Close { reason: CloseReason::Shutdown, client_id: None }));
-        let outcomes = futures_util::future::join_all(closing).await;
+        let (outcomes, ()) = tokio::join!(futures_util::future::join_all(closing), self.dismiss_spares());
         outcomes
             .into_iter()
             .filter(|outcome| !children::is_gone(outcome))

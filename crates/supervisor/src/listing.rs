@@ -98,6 +98,7 @@ impl Listing {
             turn_count: self.turns,
             last_event_id: self.last_seq,
             is_live: live.is_some(),
+            is_asleep: live.is_some_and(|status| status.is_asleep),
             is_archived: self.is_archived,
             client_count: live.map_or(0, |status| status.client_count),
             has_active_prompt,

@@ -64,7 +64,7 @@ impl Supervisor {
             live => return live.map(Arc::unwrap_or_clone),
         }
         let (summary, end) = self.blocking(move |supervisor| supervisor.store.summary(id)).await?;
-        Ok(Status { summary, end, client_count: 0, storage_error: None })
+        Ok(Status { summary, end, client_count: 0, storage_error: None, is_asleep: true })
     }
 
     pub async fn live_status(self: &Arc<Self>, id: Uuid) -> Result<Arc<Status>> {

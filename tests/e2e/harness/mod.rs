@@ -7,6 +7,7 @@ mod server;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -27,6 +28,7 @@ pub struct World {
     pub workspace: String,
     pub binary: PathBuf,
     pub env: Vec<(OsString, OsString)>,
+    forgoes_spares: AtomicBool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +50,7 @@ impl World {
             workspace,
             binary: env!("CARGO_BIN_EXE_acpd").into(),
             env: Vec::new(),
+            forgoes_spares: AtomicBool::new(false),
         }
     }
 
@@ -58,7 +61,16 @@ impl World {
 
     pub fn configure(&self, config: impl AsRef<[u8]>) {
         std::fs::create_dir_all(&self.home).unwrap();
-        std::fs::write(self.home.join("config.toml"), config).unwrap();
+        let is_open = !String::from_utf8_lossy(config.as_ref()).contains("spare_seconds");
+        let first =
+            if is_open && self.forgoes_spares.load(Ordering::SeqCst) { "spare_seconds = 0\n" } else { "" };
+        std::fs::write(self.home.join("config.toml"), [first.as_bytes(), config.as_ref()].concat()).unwrap();
+    }
+
+    /// For tests that go by the order in which agents start. A config that names `spare_seconds` still has them.
+    pub fn forgo_spares(&self) {
+        self.forgoes_spares.store(true, Ordering::SeqCst);
+        self.configure(std::fs::read(self.home.join("config.toml")).unwrap_or_default());
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

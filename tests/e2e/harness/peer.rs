@@ -194,6 +194,7 @@ pub struct Puppet {
 
 impl Puppet {
     pub fn new(world: &World) -> Self {
+        world.forgo_spares();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let script = world.path(&format!("puppet-{port}.sh"));

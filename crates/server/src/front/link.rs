@@ -206,13 +206,12 @@ impl Link {
         if self.is_lobby {
             let (options, launch) = (&self.front.options, self.front.state.lock().launch.clone());
             let initialize = launch.initialize.clone().unwrap_or_default();
-            let prepare = local::Prepare {
-                session_id: self.id,
-                cwd: options.cwd.clone(),
-                agent: options.agent.clone(),
-                launch,
-            };
-            self.front.supervisor.call(&prepare).await?;
+            let prepare = local::Prepare { cwd: options.cwd.clone(), agent: options.agent.clone(), launch };
+            let id = self.front.supervisor.call(&prepare).await?;
+            if let Some(lobby) = self.front.state.lock().lobby.as_mut().filter(|lobby| lobby.id == self.id) {
+                lobby.id = id;
+            }
+            self.id = id;
             return self.request(None, "initialize", initialize.get(), Purpose::Other);
         }
         self.cursor.ok_or_else(|| Fault::not_live(self.id))?;

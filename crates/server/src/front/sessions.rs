@@ -165,9 +165,17 @@ impl Front {
         }
         // The lobby's agent has started already, and may have been logged in.
         let lobby = self.state.lock().lobby.take_if(|lobby| lobby.is_ready);
-        let session_id =
-            *request.session_id.insert(lobby.as_ref().map_or_else(Uuid::new_v4, |lobby| lobby.id));
         let caller = self.caller(session, Wait::Agent);
+        let prepared = match &lobby {
+            Some(lobby) => Some(lobby.id),
+            None => {
+                let launch = caller.launch.clone().unwrap_or_default();
+                let reserve =
+                    local::Reserve { cwd: request.cwd.clone(), agent: request.agent.clone(), launch };
+                self.supervisor.call(&reserve).await?
+            }
+        };
+        let session_id = *request.session_id.insert(prepared.unwrap_or_else(Uuid::new_v4));
         match self.supervisor.call(&local::Create { request, caller: caller.clone() }).await {
             // The id is fresh, so a supervisor made the session and was killed before it could say so.
             Err(fault) if fault.code == Code::SessionIdConflict => {
