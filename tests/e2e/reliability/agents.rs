@@ -13,6 +13,7 @@ use crate::harness::{Puppet, Server, World, eventually, reply_of, signal, string
 const STRAY: &str = r#"(perl -MPOSIX -e '$SIG{TERM} = "IGNORE"; setsid; exec "sleep", "300"' </dev/null &)"#;
 
 fn serve_script(world: &World, script: &str) -> Server {
+    world.forgo_spares();
     let path = world.path("agent.sh");
     std::fs::write(&path, script).unwrap();
     world.serve_with(&["--agent-command", &format!("bash {}", path.display())])

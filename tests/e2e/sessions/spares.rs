@@ -30,7 +30,7 @@ fn warm(server: &Server, puppet: &Puppet) -> (String, Peer) {
 #[test]
 fn the_next_session_takes_the_spare_and_another_follows() {
     let (world, puppet) = stage(600);
-    let server = world.serve();
+    let server = world.serve_with(&[]);
     let (_, mut spare) = warm(&server, &puppet);
     assert_eq!(server.list("").len(), 1);
 
@@ -50,7 +50,7 @@ fn the_next_session_takes_the_spare_and_another_follows() {
 #[test]
 fn another_folder_environment_or_client_gets_its_own_agent() {
     let (world, puppet) = stage(600);
-    let server = world.serve();
+    let server = world.serve_with(&[]);
     let (_, spare) = warm(&server, &puppet);
     assert_ne!(server.create(json!({ "cwd": world.home })), spare.session);
     let _elsewhere = puppet.accept();
@@ -93,7 +93,7 @@ fn an_editor_takes_the_spare_for_its_next_session_and_its_next_start() {
 #[test]
 fn a_spare_that_has_died_is_started_again() {
     let (world, puppet) = stage(600);
-    let server = world.serve();
+    let server = world.serve_with(&[]);
     let (_, spare) = warm(&server, &puppet);
     let session = spare.session.clone();
     drop(spare);
@@ -109,7 +109,7 @@ fn a_spare_that_has_died_is_started_again() {
 fn a_spare_expires_and_ends_with_its_supervisor() {
     for seconds in [1, 600] {
         let (world, puppet) = stage(seconds);
-        let server = world.serve();
+        let server = world.serve_with(&[]);
         let (id, _spare) = warm(&server, &puppet);
         delete(&server, &id);
         if seconds > 1 {
