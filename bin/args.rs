@@ -8,6 +8,7 @@ use acpd_transcript::{Source, SourceId, SourceType};
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 
+use crate::git::GitCommand;
 use crate::sessions::SessionsCommand;
 use crate::tasks::TasksCommand;
 
@@ -31,6 +32,9 @@ pub enum Command {
     /// Send prompts on a schedule
     #[command(subcommand)]
     Tasks(TasksCommand),
+    /// Link commits to the sessions that made them
+    #[command(subcommand)]
+    Git(GitCommand),
     /// List the agents that can be named, and which are installed
     Agents(Format),
     /// Run the supervisor, with its REST and SSE API

@@ -6,6 +6,7 @@ mod conversation;
 mod daemon;
 mod doctor;
 mod editor;
+mod git;
 mod output;
 mod run;
 mod serve;
@@ -90,6 +91,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(args) => return run::run(Home::from_env()?, args).await,
         Command::Sessions(command) => return sessions::run(Home::from_env()?, command).await,
         Command::Tasks(command) => tasks::run(Home::from_env()?, command).await?,
+        Command::Git(command) => git::run(Home::from_env()?, command).await?,
         Command::Agents(format) => doctor::agents(&Home::from_env()?, format)?,
         Command::Doctor(format) => return doctor::run(&Home::from_env()?, format).await,
         Command::Completions { shell } => {

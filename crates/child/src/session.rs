@@ -10,6 +10,7 @@ use std::time::Duration;
 use acpd_home::Home;
 use acpd_rpc::control::{Launch, Status};
 use acpd_rpc::{Code, Fault, Result};
+use acpd_transcript::edits::EditWatch;
 use acpd_transcript::payload::CloseReason;
 use acpd_transcript::{Entry, Source, Store, Summary, Writer};
 use parking_lot::Mutex;
@@ -87,6 +88,7 @@ pub struct Session {
     pub deferred: VecDeque<Deferred>,
     pub progress: Progress,
     pub requests: Requests,
+    edits: EditWatch,
 
     sync_timer: Option<Task>,
     idle_timer: Option<Task>,
@@ -125,6 +127,7 @@ impl Shared {
                 deferred: VecDeque::new(),
                 progress: Progress::default(),
                 requests: Requests::default(),
+                edits: EditWatch::default(),
                 sync_timer: None,
                 idle_timer: None,
                 sleep_timer: None,
@@ -172,8 +175,11 @@ impl Session {
 
     /// Appends a record that is kept, and tried again, if the disk fails.
     pub fn record(&mut self, entry: &Entry) {
-        if let Ok(writer) = self.live() {
-            writer.append(entry);
+        let is_closing = self.is_closing();
+        let Some(writer) = self.writer.as_mut().filter(|_| !is_closing) else { return };
+        writer.append(entry);
+        if let Err(error) = self.edits.see(&self.store, writer.summary(), entry) {
+            tracing::warn!("cannot index an edit for git: {error}");
         }
     }
 

@@ -1,5 +1,6 @@
 //! What differs between Linux and macOS.
 
+mod ancestors;
 mod processes;
 
 use std::collections::HashSet;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use ancestors::ancestors;
 pub use processes::{adopt_orphans, descendants, has_descendant_younger_than};
 
 /// Completes when the process is asked to end.

@@ -4,6 +4,7 @@
 
 mod context;
 pub mod disk;
+pub mod edits;
 mod history;
 mod identity;
 pub mod payload;

@@ -98,9 +98,9 @@ impl Record<'_> {
 /// A record that has yet to get its `seq` and time.
 #[derive(Debug)]
 pub struct Entry<'a> {
-    kind: Kind,
-    data: String,
-    update_kind: Option<&'a str>,
+    pub(crate) kind: Kind,
+    pub(crate) data: String,
+    pub(crate) update_kind: Option<&'a str>,
     prompt_id: Option<&'a str>,
     client_id: Option<&'a str>,
     envelope: Option<&'a str>,

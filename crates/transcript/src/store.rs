@@ -20,6 +20,7 @@ const SESSIONS: &str = "sessions";
 /// What branches still need of deleted sessions.
 const RETAINED: &str = "retained";
 const TORN: &str = "torn";
+const EDITS: &str = "edits";
 /// Long enough for a closing child to end its agent.
 const LOCK_WAIT: Duration = Duration::from_secs(6);
 
@@ -53,6 +54,10 @@ impl Store {
 
     pub fn path(&self, id: Uuid) -> PathBuf {
         self.root.join(SESSIONS).join(format!("{id}.jsonl"))
+    }
+
+    pub(crate) fn edits_folder(&self) -> PathBuf {
+        self.root.join(EDITS)
     }
 
     fn retained_path(&self, id: Uuid) -> PathBuf {

@@ -3,6 +3,7 @@
 mod access;
 mod acp;
 mod acp_streams;
+mod commits;
 mod extract;
 mod lists;
 mod metrics;
@@ -40,6 +41,7 @@ fn routes() -> impl Iterator<Item = Route> {
         lists::routes(),
         turns::routes(),
         organize::routes(),
+        commits::routes(),
         tasks::routes(),
         metrics::routes(),
         acp::routes(),
