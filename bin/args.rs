@@ -9,6 +9,7 @@ use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 
 use crate::git::GitCommand;
+use crate::service::ServiceCommand;
 use crate::sessions::SessionsCommand;
 use crate::tasks::TasksCommand;
 
@@ -22,7 +23,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Send one prompt, and stream the reply
+    /// Send a prompt and stream the reply, or start a conversation
     Run(RunArgs),
     /// Be an editor's ACP agent, on stdio
     Acp(AcpArgs),
@@ -39,6 +40,9 @@ pub enum Command {
     Agents(Format),
     /// Run the supervisor, with its REST and SSE API
     Serve(ServeArgs),
+    /// Run the supervisor at each login, under systemd or launchd
+    #[command(subcommand)]
+    Service(ServiceCommand),
     /// Say whether the supervisor is running, and where
     Status(Format),
     /// Restart the supervisor; sessions go on
@@ -70,7 +74,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// The prompt. With none, or with `-`, it is read from stdin
+    /// The prompt. With `-` it is read from stdin. With none, it is too, or a terminal starts a conversation
     pub prompt: Vec<String>,
     #[command(flatten)]
     pub agent: AgentChoice,
@@ -126,6 +130,9 @@ pub struct ServeArgs {
     /// Return once the supervisor is up, and leave it running
     #[arg(long)]
     pub background: bool,
+    /// Take over from any other supervisor, and leave restarts to systemd or launchd
+    #[arg(long, hide = true)]
+    pub service: bool,
     #[arg(long, hide = true)]
     pub stage: Option<Stage>,
 }

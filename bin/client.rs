@@ -1,21 +1,21 @@
 //! The terminal as an ACP client of the same front that editors use.
 
+use std::collections::VecDeque;
 use std::io::IsTerminal;
 
 use acpd_home::Home;
-use acpd_json::{Object, Raw};
+use acpd_json::Raw;
 use acpd_rpc::acp::{self, CANCEL_REQUEST, REQUEST_PERMISSION};
 use acpd_rpc::frame::{self, Call};
 use acpd_rpc::{Fault, Frame, FrameReader, Incoming, LARGEST_INTERNAL_FRAME, Outbox};
 use acpd_server::front;
-use acpd_transcript::update::preview;
 use anyhow::bail;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader, DuplexStream, Lines, ReadHalf, Stdin};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::io::{DuplexStream, ReadHalf};
 
 use crate::conversation::{Conversation, Piece};
-use crate::{daemon, output};
+use crate::terminal::{Terminal, Typed, Wanted};
+use crate::{chat, daemon, output, permission};
 
 /// What is done with a permission request.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +29,9 @@ pub enum Permissions {
 
 pub enum Event {
     Answer(u64, Result<Raw, Fault>),
-    /// A line that was not the answer to a question, or `None` at the end of the input.
-    Typed(Option<String>),
+    /// A line that was not the answer to a question.
+    Typed(String),
+    EndOfInput,
     Interrupt,
     /// An event of the session, if the front was asked for them.
     Session {
@@ -42,17 +43,15 @@ pub enum Event {
 pub struct Client {
     input: FrameReader<ReadHalf<DuplexStream>>,
     front: Outbox,
-    keyboard: Option<Lines<BufReader<Stdin>>>,
-    interrupts: Signal,
     last_id: u64,
-    events: std::collections::VecDeque<Event>,
+    /// Frames are taken one at a time, so that what the caller says of an event stands in its place.
+    unheard: VecDeque<String>,
     /// Permission requests that wait for the user, by JSON-RPC id. The first is on the screen.
     questions: Vec<(String, Raw)>,
     conversation: Conversation,
     pub permissions: Permissions,
     pub prints_json: bool,
-    /// Whether lines are read when no question is open.
-    pub takes_prompts: bool,
+    pub terminal: Terminal,
 }
 
 impl Client {
@@ -65,15 +64,13 @@ impl Client {
         Ok(Self {
             input: FrameReader::new(input, LARGEST_INTERNAL_FRAME),
             front: Outbox::spawn(output, 16).0,
-            keyboard: Some(BufReader::new(tokio::io::stdin()).lines()),
-            interrupts: signal(SignalKind::interrupt())?,
             last_id: 0,
-            events: Default::default(),
+            unheard: VecDeque::new(),
             questions: Vec::new(),
             conversation: Conversation::default(),
             permissions: if std::io::stdin().is_terminal() { Permissions::Ask } else { Permissions::Leave },
             prints_json: false,
-            takes_prompts: false,
+            terminal: Terminal::new()?,
         })
     }
 
@@ -100,17 +97,28 @@ impl Client {
             .await;
     }
 
-    /// Shows that a prompt can be typed.
-    pub fn invite(&mut self) {
-        if self.questions.is_empty() {
-            self.conversation.invite(|text| _ = output::print(text));
+    /// A line on stderr, or above the line that is being typed.
+    pub fn note(&mut self, text: &str) {
+        self.end_line();
+        self.terminal.add(Piece::Aside(text.into()));
+    }
+
+    /// Puts a prompt that was just typed in its place in the conversation.
+    pub fn echo(&mut self, prompt: &str) {
+        if self.terminal.hides_typed_lines() {
+            self.end_line();
+            self.terminal.add(Piece::prompt(prompt));
         }
+    }
+
+    pub fn end_line(&mut self) {
+        self.conversation.end_line(|piece| self.terminal.add(piece));
     }
 
     /// Gives a request's result, or `None` if the user interrupts first.
     pub async fn answer_to(&mut self, request: u64) -> anyhow::Result<Option<Raw>> {
         loop {
-            match self.next().await? {
+            match self.next(Wanted::Nothing).await? {
                 Event::Answer(id, outcome) if id == request => return Ok(Some(outcome?)),
                 Event::Interrupt => return Ok(None),
                 _ => {}
@@ -119,71 +127,58 @@ impl Client {
     }
 
     /// Shows the session and asks its questions until something happens that is the caller's business.
-    pub async fn next(&mut self) -> anyhow::Result<Event> {
+    pub async fn next(&mut self, wanted: Wanted) -> anyhow::Result<Event> {
         loop {
-            if let Some(event) = self.events.pop_front() {
-                return Ok(event);
+            while let Some(line) = self.unheard.pop_front() {
+                if let Some(event) = self.hear(&line).await? {
+                    return Ok(event);
+                }
             }
+            self.terminal.flush()?;
             let is_asking = self.permissions == Permissions::Ask && !self.questions.is_empty();
             tokio::select! {
                 incoming = self.input.read() => {
                     let Some(Incoming::Lines(lines)) = incoming else { bail!("the connection to the session broke") };
-                    self.hear(&lines).await?;
+                    self.unheard.extend(frame::lines(&lines).map(String::from));
                 }
-                Some(typed) = async { Some(self.keyboard.as_mut()?.next_line().await) }, if is_asking || self.takes_prompts => {
-                    self.conversation.note_typed_line();
-                    match typed? {
-                        Some(typed) if is_asking && !typed.starts_with(':') => self.take_answer(&typed).await,
-                        Some(typed) => return Ok(Event::Typed(Some(typed))),
-                        None => {
-                            self.keyboard = None;
-                            self.permissions = if self.takes_prompts { Permissions::Leave } else { Permissions::Refuse };
-                            self.ask().await;
-                            return Ok(Event::Typed(None));
-                        }
+                typed = self.terminal.read(if is_asking { Wanted::Answer } else { wanted }) => match typed? {
+                    Typed::Line(Wanted::Answer, line) if !chat::is_command(line.trim()) => self.take_answer(&line).await,
+                    Typed::Line(_, line) => return Ok(Event::Typed(line)),
+                    Typed::End if wanted != Wanted::Nothing => return Ok(Event::EndOfInput),
+                    Typed::End if !self.terminal.hides_typed_lines() => {
+                        self.permissions = Permissions::Refuse;
+                        self.ask().await;
                     }
-                }
-                _ = self.interrupts.recv() => {
-                    self.end_line();
-                    return Ok(Event::Interrupt);
-                }
+                    Typed::End | Typed::Interrupt => {
+                        self.end_line();
+                        return Ok(Event::Interrupt);
+                    }
+                },
             }
         }
     }
 
-    pub fn end_line(&mut self) {
-        self.conversation.end_line(|_| _ = output::print("\n"));
-    }
-
-    async fn hear(&mut self, lines: &str) -> anyhow::Result<()> {
-        let mut reply = String::new();
-        for line in frame::lines(lines) {
-            match Frame::parse(line)? {
-                Frame::Response { id, outcome } => {
-                    self.conversation.end_line(|_| reply.push('\n'));
-                    let outcome = outcome.map(Raw::from_parsed).map_err(|error| Fault::from_rpc(&error));
-                    // An answer with no id refuses a request that was too large to read.
-                    self.events.push_back(Event::Answer(id.parse().unwrap_or(self.last_id), outcome));
-                }
-                Frame::Call(call) if call.method == "session/update" && self.prints_json => {
-                    output::print_json_text(call.params.as_deref().unwrap_or("{}"))?;
-                }
-                Frame::Call(call) if call.method == "session/update" => {
-                    self.conversation.show(&call.params().object("update"), |piece| match piece {
-                        Piece::Reply(text) => reply.push_str(&text),
-                        Piece::Aside(text) => {
-                            let _ = output::print(&std::mem::take(&mut reply));
-                            output::note(&text);
-                        }
-                    });
-                }
-                Frame::Call(call) => {
-                    output::print(&std::mem::take(&mut reply))?;
-                    self.handle(&call).await;
-                }
+    async fn hear(&mut self, line: &str) -> anyhow::Result<Option<Event>> {
+        match Frame::parse(line)? {
+            Frame::Response { id, outcome } => {
+                let outcome = outcome.map(Raw::from_parsed).map_err(|error| Fault::from_rpc(&error));
+                // An answer with no id refuses a request that was too large to read.
+                return Ok(Some(Event::Answer(id.parse().unwrap_or(self.last_id), outcome)));
             }
+            Frame::Call(call) if call.method == front::EVENT => {
+                let params = call.params();
+                let (kind, data) = (params.text("kind").unwrap_or_default(), params.object("data").to_raw());
+                return Ok(Some(Event::Session { kind, data }));
+            }
+            Frame::Call(call) if call.method == "session/update" && self.prints_json => {
+                output::print_json_text(call.params.as_deref().unwrap_or("{}"))?;
+            }
+            Frame::Call(call) if call.method == "session/update" => {
+                self.conversation.show(&call.params().object("update"), |piece| self.terminal.add(piece));
+            }
+            Frame::Call(call) => self.handle(&call).await,
         }
-        Ok(output::print(&reply)?)
+        Ok(None)
     }
 
     async fn handle(&mut self, call: &Call<'_>) {
@@ -203,16 +198,10 @@ impl Client {
                     .iter()
                     .position(|(id, _)| Some(id.as_str()) == call.params().get("requestId"));
                 if settled.inspect(|at| drop(self.questions.remove(*at))) == Some(0) {
-                    output::note("[permission] no longer needs your answer");
+                    self.terminal.forget_answer();
+                    self.note("[permission] no longer needs your answer");
                     self.ask().await;
                 }
-            }
-            (None, front::EVENT) => {
-                let params = call.params();
-                self.events.push_back(Event::Session {
-                    kind: params.text("kind").unwrap_or_default(),
-                    data: params.object("data").to_raw(),
-                });
             }
             (None, _) => {}
         }
@@ -221,52 +210,34 @@ impl Client {
     /// Shows the first question, or answers it if the user is not to be asked.
     async fn ask(&mut self) {
         while let Some((_, request)) = self.questions.first().cloned() {
-            self.end_line();
             let request = request.object();
-            let tool = request.object("toolCall");
-            let title = preview(&tool.text("title").unwrap_or_else(|| "a tool call".into()), 2000);
+            let title = permission::title(&request);
             let (kind, verdict) = match self.permissions {
                 Permissions::Allow => ("allow_once", "allowed"),
                 Permissions::Refuse => {
                     ("reject_once", "refused, as there is no terminal to ask on; --approve-all allows it")
                 }
                 Permissions::Leave => {
-                    return output::note(&format!("[permission] {title}: waiting for an answer"));
+                    return self.note(&format!("[permission] {title}: waiting for an answer"));
                 }
                 Permissions::Ask => {
-                    output::note(&format!("[permission] {title}"));
-                    tool.get("rawInput")
-                        .filter(|input| *input != "{}")
-                        .into_iter()
-                        .for_each(|input| output::note(&format!("  {input}")));
-                    for (number, option) in (1..).zip(request.elements("options")) {
-                        output::note(&format!(
-                            "  {number}. {}",
-                            preview(&Object::or_empty(option).text("name").unwrap_or_default(), 200)
-                        ));
-                    }
-                    return output::note("Type a number, or y or n, and Enter:");
+                    self.terminal.forget_answer();
+                    return self.note(&permission::question(&request));
                 }
             };
-            output::note(&format!("[permission] {title}: {verdict}"));
+            self.note(&format!("[permission] {title}: {verdict}"));
             self.vote(acp::choose(&request, kind)).await;
         }
     }
 
     async fn take_answer(&mut self, typed: &str) {
-        let request = self.questions[0].1.clone();
-        let request = request.object();
-        let numbered = |number: usize| {
-            request.elements("options").get(number.checked_sub(1)?).copied().map(Object::or_empty)
+        let Some(outcome) = permission::outcome(&self.questions[0].1.object(), typed) else {
+            return self.note("That is no answer. Type the number of an option, or y or n.");
         };
-        let outcome = match &*typed.trim().to_lowercase() {
-            "y" | "yes" => Some(acp::choose(&request, "allow_once")),
-            "n" | "no" => Some(acp::choose(&request, "reject_once")),
-            typed => typed.parse().ok().and_then(numbered).map(|option| acp::outcome(Some(&option))),
-        };
-        if let Some(outcome) = outcome {
-            self.vote(outcome).await;
+        if self.terminal.hides_typed_lines() {
+            self.note(&format!("answer > {typed}"));
         }
+        self.vote(outcome).await;
         self.ask().await;
     }
 

@@ -5,10 +5,17 @@ use std::collections::HashMap;
 use acpd_json::Object;
 use acpd_transcript::update;
 
-/// The agent's words, and lines about everything else.
+/// The agent's words, and whole lines: the user's, and those about everything else.
 pub enum Piece {
     Reply(String),
+    Prompt(String),
     Aside(String),
+}
+
+impl Piece {
+    pub fn prompt(text: &str) -> Self {
+        Self::Prompt(format!("\n> {}\n", text.trim().replace('\n', "\n> ")))
+    }
 }
 
 #[derive(Default)]
@@ -16,8 +23,6 @@ pub struct Conversation {
     tool_titles: HashMap<String, String>,
     /// The reply so far does not end in a line feed.
     is_mid_line: bool,
-    /// The line holds only the sign that a prompt can be typed.
-    is_inviting: bool,
 }
 
 impl Conversation {
@@ -27,13 +32,13 @@ impl Conversation {
         let aside = match &*kind {
             update::AGENT_MESSAGE => {
                 let text = text();
-                if self.is_inviting {
-                    self.end_line(&mut show);
-                }
                 self.is_mid_line = if text.is_empty() { self.is_mid_line } else { !text.ends_with('\n') };
                 return show(Piece::Reply(text));
             }
-            update::USER_MESSAGE => format!("\n> {}\n", text().trim().replace('\n', "\n> ")),
+            update::USER_MESSAGE => {
+                self.end_line(&mut show);
+                return show(Piece::prompt(&text()));
+            }
             update::TOOL_CALL | update::TOOL_CALL_UPDATE => {
                 let id = update.text("toolCallId").unwrap_or_default();
                 self.tool_titles
@@ -54,19 +59,7 @@ impl Conversation {
         show(Piece::Aside(aside));
     }
 
-    pub fn invite(&mut self, show: impl FnOnce(&str)) {
-        if !self.is_inviting {
-            show("\n> ");
-        }
-        (self.is_mid_line, self.is_inviting) = (true, true);
-    }
-
-    pub fn note_typed_line(&mut self) {
-        self.is_mid_line &= !std::mem::take(&mut self.is_inviting);
-    }
-
     pub fn end_line(&mut self, mut show: impl FnMut(Piece)) {
-        self.is_inviting = false;
         if std::mem::take(&mut self.is_mid_line) {
             show(Piece::Reply("\n".into()));
         }

@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 /// How long another supervisor may take to come up, or to go.
-const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(15);
 /// The supervisor's log is started afresh when it has grown past this.
 const LARGEST_LOG: u64 = 8 << 20;
 

@@ -1,6 +1,7 @@
 //! The `acpd` command: arguments and output only.
 
 mod args;
+mod chat;
 mod client;
 mod conversation;
 mod daemon;
@@ -8,10 +9,13 @@ mod doctor;
 mod editor;
 mod git;
 mod output;
+mod permission;
 mod run;
 mod serve;
+mod service;
 mod sessions;
 mod tasks;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -100,6 +104,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
             output::print(&String::from_utf8_lossy(&script))?;
         }
         Command::Serve(args) => serve::run(Home::from_env()?, args).await?,
+        Command::Service(command) => service::run(Home::from_env()?, command).await?,
         Command::Acp(args) => editor::run(Home::from_env()?, args).await?,
         Command::Status(format) => return serve::status(Home::from_env()?, format).await,
         Command::Stop => serve::stop(Home::from_env()?).await?,

@@ -60,6 +60,11 @@ pub fn local_time(time: jiff::Timestamp) -> String {
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R %Z").to_string()
 }
 
+/// A line for each that has a value.
+pub fn facts<const N: usize>(facts: [(&str, Option<String>); N]) -> String {
+    facts.into_iter().filter_map(|(name, value)| Some(format!("{name:<8} {}\n", value?))).collect()
+}
+
 /// Columns that line up in any script. The last is cut to fit a terminal.
 pub fn table<const N: usize>(
     header: [&str; N],

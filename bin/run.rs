@@ -16,14 +16,21 @@ use uuid::Uuid;
 
 use crate::args::{RunArgs, folder};
 use crate::client::{Client, Permissions, blocks};
-use crate::{daemon, output};
+use crate::sessions::attach::attach;
+use crate::{chat, daemon, output};
 
 pub async fn run(home: Home, args: RunArgs) -> anyhow::Result<ExitCode> {
-    let prompt = read_prompt(&args.prompt).await?;
+    let has_flags = args.json || args.detach || args.approve_all;
+    let is_chat = args.prompt.is_empty() && std::io::stdin().is_terminal() && !has_flags;
+    let prompt = if is_chat { String::new() } else { read_prompt(&args.prompt).await? };
     let (supervisor, cwd) = (daemon::started(&home), folder(args.workspace)?);
     let (method, params) = match args.session {
         Some(prefix) => {
-            ("session/resume", json!({ "sessionId": supervisor.call(&Resolve { prefix }).await? }))
+            let session_id = supervisor.call(&Resolve { prefix }).await?;
+            if is_chat {
+                return attach(home, session_id).await;
+            }
+            ("session/resume", json!({ "sessionId": session_id }))
         }
         None => ("session/new", json!({ "cwd": cwd })),
     };
@@ -31,8 +38,12 @@ pub async fn run(home: Home, args: RunArgs) -> anyhow::Result<ExitCode> {
         .source
         .source()
         .or(SourceType::from_name("cli").map(|source_type| Source { source_type, source_id: None }));
-    // Another client's turn is not this command's to print, to approve or to refuse.
-    let options = Options { own_turns_only: true, ..Options::local(args.agent.name(&home)?, cwd, source) };
+    // With one prompt, another client's turn is not this command's to print, to approve or to refuse.
+    let options = Options {
+        own_turns_only: !is_chat,
+        wants_events: is_chat,
+        ..Options::local(args.agent.name(&home)?, cwd, source)
+    };
     let mut client = Client::start(home, options)?;
     client.prints_json = args.json && !args.detach;
     client.permissions = match client.permissions {
@@ -45,6 +56,10 @@ pub async fn run(home: Home, args: RunArgs) -> anyhow::Result<ExitCode> {
     let Some(opened) = client.answer_to(opening).await? else { return Ok(output::INTERRUPTED.into()) };
     let session_id: Uuid = opened.object().read("sessionId").context("the session has no id")?;
     let id = output::short(session_id);
+    if is_chat {
+        chat::greet(&mut client)?;
+        return chat::chat(client, session_id, false).await;
+    }
     if args.detach {
         let accepted =
             supervisor.call_once(&Prompt { session_id, prompt: Raw::of(&blocks(&prompt)) }).await?;
@@ -63,9 +78,11 @@ pub async fn run(home: Home, args: RunArgs) -> anyhow::Result<ExitCode> {
         client.withdraw(turn).await;
         ended = client.answer_to(turn).await;
     }
+    client.end_line();
     // This closes the session, and so ends its agent, unless it is still in use.
     let leaving = client.request("_acpd/leave", json!({ "sessionId": session_id })).await;
     let _ = client.answer_to(leaving).await;
+    client.terminal.flush()?;
     if !args.json {
         output::note(&format!("\nSession {id} is kept. To go on with it: acpd run --session {id} PROMPT"));
     }
@@ -76,12 +93,14 @@ pub async fn run(home: Home, args: RunArgs) -> anyhow::Result<ExitCode> {
     if args.json {
         output::print_json_text(&ended.object().set("sessionId", &session_id).to_json())?;
     }
-    Ok(if report_early_end(&ended) { output::UNFINISHED.into() } else { ExitCode::SUCCESS })
+    let early_end = early_end(&ended).inspect(|text| output::note(text));
+    Ok(if early_end.is_some() { output::UNFINISHED.into() } else { ExitCode::SUCCESS })
 }
 
-pub fn report_early_end(result: &Raw) -> bool {
-    let reason = result.object().text("stopReason").filter(|reason| reason != "end_turn");
-    reason.inspect(|reason| output::note(&format!("[the turn ended: {reason}]"))).is_some()
+/// Says why a turn ended, unless the agent had finished.
+pub fn early_end(result: &Raw) -> Option<String> {
+    let reason = result.object().text("stopReason").filter(|reason| reason != "end_turn")?;
+    Some(format!("[the turn ended: {reason}]"))
 }
 
 pub async fn read_prompt(words: &[String]) -> anyhow::Result<String> {
@@ -92,7 +111,8 @@ pub async fn read_prompt(words: &[String]) -> anyhow::Result<String> {
         if bytes.len() > LARGEST_FRAME {
             bail!(Incoming::refusal());
         }
-        prompt = acpd_home::decode(&bytes).context("the prompt on stdin is not UTF-8 text")?;
+        prompt = acpd_home::decode(&bytes)
+            .ok_or_else(|| Fault::new(Code::InvalidPrompt, "the prompt on stdin is not UTF-8 text"))?;
     }
     if prompt.trim().is_empty() {
         bail!(Fault::new(Code::InvalidPrompt, "give a prompt, as arguments or on stdin"));

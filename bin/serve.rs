@@ -10,10 +10,10 @@ use acpd_supervisor::Census;
 use serde_json::json;
 
 use crate::args::{Format, ServeArgs, Stage, folder};
-use crate::{daemon, output};
+use crate::{daemon, output, service};
 
 pub async fn run(home: Home, args: ServeArgs) -> anyhow::Result<()> {
-    let ServeArgs { host, port, token, workspace, allow_origin, agent, background, stage } = args;
+    let ServeArgs { host, port, token, workspace, allow_origin, agent, background, service, stage } = args;
     match stage {
         Some(Stage::Launcher) => {
             return Ok(home.command("serve").args(["--stage", "detached"]).spawn().map(drop)?);
@@ -26,6 +26,7 @@ pub async fn run(home: Home, args: ServeArgs) -> anyhow::Result<()> {
         host,
         port,
         is_automatic: false,
+        is_service: service,
         token,
         workspace: folder(workspace)?,
         agent,
@@ -45,7 +46,7 @@ pub async fn run(home: Home, args: ServeArgs) -> anyhow::Result<()> {
         |url: &str| _ = output::print(&format!("acpd is listening on {url}; its token is {token}\n"));
     // An editor may start another in the moment between the two.
     for is_last_try in [false, false, true] {
-        make_way(&home).await?;
+        make_way(&home, service).await?;
         let served = match background {
             true => daemon::start(&home, &options).await.map(|url| announce(&url)).map_err(Into::into),
             false => acpd_server::serve(home.clone(), options.clone(), announce).await,
@@ -60,10 +61,15 @@ pub async fn run(home: Home, args: ServeArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A supervisor that started by itself gives way to one that is asked for. Its sessions go on.
-async fn make_way(home: &Home) -> anyhow::Result<()> {
+/// A supervisor that started by itself gives way to one that is asked for, and any to the service. Sessions go on.
+async fn make_way(home: &Home, is_service: bool) -> anyhow::Result<()> {
     let supervisor = daemon::running_or_embedded(home);
-    if supervisor.call(&Describe {}).await?.serving.is_some_and(|serving| serving.options.is_automatic) {
+    if supervisor
+        .call(&Describe {})
+        .await?
+        .serving
+        .is_some_and(|serving| is_service || serving.options.is_automatic)
+    {
         daemon::stop(home, supervisor, true).await?;
     }
     Ok(())
@@ -131,11 +137,16 @@ pub async fn restart(home: Home) -> anyhow::Result<()> {
     // Found now, this leaves the old supervisor running.
     acpd_home::Config::load(&home)?;
     let supervisor = daemon::running_or_embedded(&home);
-    let options = match supervisor.call(&Describe {}).await?.serving {
+    let described = supervisor.call(&Describe {}).await?;
+    let options = match described.serving {
         Some(serving) => serving.options,
         None => Options { is_automatic: true, workspace: folder(None)?, ..Options::default() },
     };
-    daemon::stop(&home, supervisor, true).await?;
-    let url = daemon::start(&home, &options).await?;
+    let url = if options.is_service {
+        service::restart(&home, described.pid).await?
+    } else {
+        daemon::stop(&home, supervisor, true).await?;
+        daemon::start(&home, &options).await?
+    };
     Ok(output::print(&format!("acpd is listening on {url}\n"))?)
 }

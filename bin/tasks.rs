@@ -19,6 +19,12 @@ pub enum TasksCommand {
     /// List the tasks, with their last and next runs
     #[command(alias = "ls")]
     List(Format),
+    /// Print a task's details, its prompt and its runs
+    Show {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Send a task's prompt now
     Run { id: String },
     /// Stop a task from running
@@ -76,6 +82,7 @@ pub async fn run(home: Home, command: TasksCommand) -> anyhow::Result<()> {
     match command {
         TasksCommand::Add(args) => add(&home, &supervisor, args).await?,
         TasksCommand::List(format) => list(&reader, format).await?,
+        TasksCommand::Show { id, format } => show(&find(&reader, id).await?, format)?,
         TasksCommand::Run { id } => {
             let mut task = supervisor.call_once(&RunTask { id: find(&reader, id).await?.id }).await?;
             let session = task.runs.pop().and_then(|run| run.session_id).unwrap_or(task.session_id);
@@ -129,7 +136,10 @@ async fn add(home: &Home, supervisor: &Local, args: AddArgs) -> anyhow::Result<(
         return Ok(output::print_json(&task)?);
     }
     output::print(&format!("{}\n", task.id))?;
-    output::note(&format!("It runs next at {}, if the supervisor is running then.", next_run(&task)));
+    output::note(&format!("It runs next at {}.", next_run(&task)));
+    if supervisor.call(&Describe {}).await?.serving.is_some_and(|serving| !serving.options.is_service) {
+        output::note("Tasks run while a supervisor does. `acpd service install` starts one at each login.");
+    }
     Ok(())
 }
 
@@ -141,15 +151,17 @@ async fn list(supervisor: &Local, format: Format) -> anyhow::Result<()> {
         output::note("No tasks. To add one: acpd tasks add --cron '0 9 * * *' --agent demo hello");
     } else {
         let rows = found.tasks.iter().map(|task| {
-            let schedule = task
-                .cron
-                .as_ref()
-                .filter(|_| task.recurring)
-                .map_or_else(|| "once".into(), |cron| format!("{cron} {}", task.timezone));
             // One that is still under way says more than the slots that were skipped for it.
             let last = task.runs.iter().find(|run| run.status.is_open()).or(task.runs.last());
             let last = last.map_or_else(|| "-".into(), |run| acpd_json::name_of(&run.status));
-            [task.id.clone(), schedule, next_run(task), last, output::short(task.session_id), task.title()]
+            [
+                task.id.clone(),
+                schedule(task),
+                next_run(task),
+                last,
+                output::short(task.session_id),
+                task.title(),
+            ]
         });
         output::table(["ID", "SCHEDULE", "NEXT", "LAST", "SESSION", "NAME"], rows)?;
     }
@@ -161,6 +173,35 @@ async fn list(supervisor: &Local, format: Format) -> anyhow::Result<()> {
         output::note("No supervisor is running, so no task will run. `acpd serve --background` starts one.");
     }
     Ok(())
+}
+
+fn show(task: &Task, format: Format) -> std::io::Result<()> {
+    if format.json {
+        return output::print_json(task);
+    }
+    output::print(&output::facts([
+        ("Task", Some(task.id.clone())),
+        ("Name", task.name.clone()),
+        ("Schedule", Some(schedule(task))),
+        ("Next", Some(next_run(task))),
+        ("Agent", Some(task.agent.clone())),
+        ("Folder", Some(task.cwd.clone())),
+        (
+            "Session",
+            Some(format!("{} ({})", output::short(task.session_id), acpd_json::name_of(&task.session_mode))),
+        ),
+        ("Policy", Some(acpd_json::name_of(&task.permission_policy))),
+    ]))?;
+    output::print(&format!("\n{}\n\n", task.prompt.trim_end()))?;
+    let rows = task.runs.iter().map(|run| {
+        let session = run.session_id.map_or_else(|| "-".into(), output::short);
+        let (kind, status) = (acpd_json::name_of(&run.kind), acpd_json::name_of(&run.status));
+        [local_time(run.at), kind, status, session, run.error.clone().unwrap_or_default()]
+    });
+    match task.runs.is_empty() {
+        true => output::print("It has not run.\n"),
+        false => output::table(["TIME", "KIND", "STATUS", "SESSION", "ERROR"], rows),
+    }
 }
 
 async fn find(supervisor: &Local, prefix: String) -> acpd_rpc::Result<Task> {
@@ -176,7 +217,15 @@ async fn find(supervisor: &Local, prefix: String) -> acpd_rpc::Result<Task> {
     }
 }
 
+fn schedule(task: &Task) -> String {
+    let cron = task.cron.as_ref().filter(|_| task.recurring);
+    cron.map_or_else(|| "once".into(), |cron| format!("{cron} {}", task.timezone))
+}
+
 fn next_run(task: &Task) -> String {
-    let next = task.next_run_at.and_then(|at| jiff::Timestamp::from_millisecond(at).ok());
-    next.map_or_else(|| if task.is_done() { "done" } else { "paused" }.into(), output::local_time)
+    task.next_run_at.map_or_else(|| if task.is_done() { "done" } else { "paused" }.into(), local_time)
+}
+
+fn local_time(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis).map(output::local_time).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 //! `acpd sessions`.
 
-mod attach;
+pub mod attach;
 mod list;
 mod show;
 mod verify;
@@ -52,7 +52,10 @@ pub enum SessionsCommand {
         format: Format,
     },
     /// Follow a session live, send it prompts and answer its requests; it goes on when you leave
-    Attach { id: String },
+    Attach {
+        /// [default: this folder's latest session]
+        id: Option<String>,
+    },
     /// Make a new session from a session's history, and print its id
     Branch {
         id: String,
@@ -130,7 +133,10 @@ pub async fn run(home: Home, command: SessionsCommand) -> anyhow::Result<ExitCod
         SessionsCommand::Show { id, format } => {
             show::show(&supervisor, &store, resolve(id).await?, format).await?
         }
-        SessionsCommand::Attach { id } => return attach::attach(home, resolve(id).await?).await,
+        SessionsCommand::Attach { id: Some(id) } => return attach::attach(home, resolve(id).await?).await,
+        SessionsCommand::Attach { id: None } => {
+            return attach::attach(home, attach::latest_here(&supervisor).await?).await;
+        }
         SessionsCommand::Branch {
             id,
             at,
@@ -168,9 +174,8 @@ pub async fn run(home: Home, command: SessionsCommand) -> anyhow::Result<ExitCod
         SessionsCommand::Close { ids } => {
             for session_id in resolve_all(&supervisor, ids).await? {
                 match supervisor.call(&Close { session_id }).await {
-                    Err(fault) if fault.code == Code::SessionNotFound => {
-                        drop(supervisor.call(&Show { session_id }).await?)
-                    }
+                    // It is not live.
+                    Err(fault) if fault.code == Code::SessionNotFound => {}
                     closed => _ = closed?,
                 }
                 output::print(&format!("{} is closed.\n", output::short(session_id)))?;
@@ -207,7 +212,12 @@ async fn resolve_all(
 ) -> anyhow::Result<Vec<Uuid>> {
     let mut ids = Vec::new();
     for prefix in prefixes {
-        ids.push(supervisor.call(&Resolve { prefix }).await?);
+        let session_id = supervisor.call(&Resolve { prefix }).await?;
+        // A whole id is taken on trust there. A session that is only unreadable can still be deleted.
+        match supervisor.call(&Show { session_id }).await {
+            Err(fault) if fault.code == Code::SessionNotFound => return Err(fault.into()),
+            _ => ids.push(session_id),
+        }
     }
     Ok(ids)
 }

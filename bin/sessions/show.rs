@@ -19,7 +19,7 @@ pub async fn show(supervisor: &Local, store: &Store, session_id: Uuid, format: F
         return Ok(output::print_json(&session)?);
     }
     let created = output::local_time(session.created_at.0);
-    let facts = [
+    let mut text = output::facts([
         ("Session", Some(session_id.to_string())),
         ("Title", session.display_name.clone()),
         ("State", Some(state(&session).into())),
@@ -28,9 +28,7 @@ pub async fn show(supervisor: &Local, store: &Store, session_id: Uuid, format: F
         ("Source", session.source()),
         ("Parent", session.parent_session_id.map(|parent| parent.to_string())),
         ("Created", Some(created)),
-    ];
-    let mut text: String =
-        facts.iter().filter_map(|(name, value)| Some(format!("{name:<8} {}\n", value.as_ref()?))).collect();
+    ]);
 
     let (mut history, mut conversation) =
         (History::open(store, session_id, 0, None)?, Conversation::default());
@@ -38,7 +36,7 @@ pub async fn show(supervisor: &Local, store: &Store, session_id: Uuid, format: F
         let flow = history.visit(|record| {
             let mut add = |piece| match piece {
                 Piece::Reply(reply) => text.push_str(&reply),
-                Piece::Aside(aside) => text.extend([&aside, "\n"]),
+                Piece::Prompt(line) | Piece::Aside(line) => text.extend([&line, "\n"]),
             };
             if record.kind == Kind::SessionUpdate {
                 conversation.show(&Object::or_empty(record.data).object("update"), &mut add);

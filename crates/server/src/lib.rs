@@ -24,6 +24,9 @@ pub struct Options {
     pub port: Option<u16>,
     /// Nobody chose to start it, so it should not take the usual port.
     pub is_automatic: bool,
+    /// systemd or launchd runs it, and is the one to restart it.
+    #[serde(default)]
+    pub is_service: bool,
     pub token: Option<String>,
     pub workspace: String,
     pub agent: Option<String>,

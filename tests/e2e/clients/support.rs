@@ -1,5 +1,8 @@
 //! What several of these test files need.
 
+use std::io::Write;
+use std::process::{Output, Stdio};
+
 use serde_json::{Value, json};
 
 use crate::harness::{Puppet, Reply, Server, World, eventually, string};
@@ -51,6 +54,14 @@ pub fn row(server: &Server, id: &str) -> Value {
 #[track_caller]
 pub fn await_stored(server: &Server, id: &str) {
     eventually("the session is closed", || (row(server, id)["isLive"] == false).then_some(()));
+}
+
+pub fn run_with_input(world: &World, args: &[&str], input: &[u8]) -> Output {
+    let mut command = world.command(args);
+    let mut process =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    process.stdin.take().unwrap().write_all(input).unwrap();
+    process.wait_with_output().unwrap()
 }
 
 pub fn now() -> i64 {
