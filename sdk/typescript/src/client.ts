@@ -8,6 +8,19 @@ export type ListQuery = NonNullable<Request<'GET /sessions'>['query']> & {
   cwd?: string;
 };
 
+export type SearchQuery = Omit<NonNullable<Request<'GET /sessions/search'>['query']>, 'q' | 'workspace'> & ListQuery;
+
+async function* allPages(
+  cursor: ListQuery['cursor'],
+  getPage: (cursor: ListQuery['cursor']) => Promise<Schemas['SessionList']>,
+): AsyncGenerator<SessionInfo, void> {
+  do {
+    const page = await getPage(cursor);
+    yield* page.sessions;
+    cursor = page.nextCursor;
+  } while (cursor);
+}
+
 export class Client {
   /** For the routes that have no method here. */
   readonly api: Api;
@@ -34,19 +47,30 @@ export class Client {
   }
 
   /** Every session that matches, latest activity first. Pages of `size` are fetched as the loop needs them. */
-  async *list(query: ListQuery = {}, options?: CallOptions): AsyncGenerator<SessionInfo, void> {
-    let { cursor } = query;
-    do {
-      const page = await this.listPage({ ...query, cursor }, options);
-      yield* page.sessions;
-      cursor = page.nextCursor;
-    } while (cursor);
+  list(query: ListQuery = {}, options?: CallOptions): AsyncGenerator<SessionInfo, void> {
+    return allPages(query.cursor, (cursor) => this.listPage({ ...query, cursor }, options));
   }
 
   listPage({ cwd, ...query }: ListQuery = {}, { signal }: CallOptions = {}): Promise<Schemas['SessionList']> {
     return cwd === undefined
       ? this.api.call('GET /sessions', { query, signal })
       : this.api.call('GET /workspace/{workspace}/sessions', { path: { workspace: cwd }, query, signal });
+  }
+
+  /** As `list`, for the sessions that have all the words. It waits for any that are not yet indexed. */
+  search(words: string, query: SearchQuery = {}, options?: CallOptions): AsyncGenerator<SessionInfo, void> {
+    return allPages(query.cursor, async (cursor) => {
+      for (;;) {
+        // Each call indexes some more. A later page must follow on from the first, so it does not wait.
+        const page = await this.searchPage(words, { ...query, cursor }, options);
+        if (!page.unindexed || cursor !== query.cursor) return page;
+      }
+    });
+  }
+
+  /** It answers promptly: `unindexed` counts the sessions that it could not yet search. */
+  searchPage(words: string, { cwd, ...query }: SearchQuery = {}, { signal }: CallOptions = {}): Promise<Schemas['SessionList']> {
+    return this.api.call('GET /sessions/search', { query: { ...query, q: words, workspace: cwd }, signal });
   }
 }
 

@@ -3,7 +3,7 @@ export { Client } from './client.js';
 export { AcpdError } from './error.js';
 
 export type { Api, ClientOptions, Route } from './api.js';
-export type { ListQuery, Tasks } from './client.js';
+export type { ListQuery, SearchQuery, Tasks } from './client.js';
 export type { ErrorCode } from './error.js';
 export type { EventStream, StreamOptions } from './events.js';
 export type { EventsOptions, Prompt, PromptOptions, Session } from './session.js';

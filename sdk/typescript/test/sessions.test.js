@@ -22,6 +22,26 @@ test('lists go through every page, and filter by source and folder', async (t) =
   assert.deepEqual(await ids(client.list({ cwd })), [plain.id]);
 });
 
+test('a search goes through every page, with filters and snippets', async (t) => {
+  const { client, root } = await startDaemon(t);
+  const cwd = path.join(root, 'other');
+  fs.mkdirSync(cwd);
+  const [bot, elsewhere, plain] = await Promise.all([{ sourceType: 'bot' }, { cwd }, {}].map((fields) => client.create(fields)));
+  await Promise.all([bot.prompt('apple & café'), elsewhere.prompt('apple pie'), plain.prompt('banana')]);
+
+  assert.deepEqual(await ids(client.search('apple', { size: 1 })), [bot.id, elsewhere.id].sort());
+  assert.deepEqual(await ids(client.search('café & apple')), [bot.id]);
+  assert.deepEqual(await ids(client.search('apple', { cwd })), [elsewhere.id]);
+  assert.deepEqual(await ids(client.search('apple', { sourceType: 'bot' })), [bot.id]);
+  assert.match(JSON.stringify((await client.searchPage('banana')).sessions[0].snippet), /banana/);
+});
+
+test('a search waits for the index', async (t) => {
+  const pages = [{ sessions: [], unindexed: 2 }, { sessions: [{ sessionId: 'a' }] }];
+  const url = await serve(t, (_, response) => response.end(JSON.stringify(pages.shift())));
+  assert.deepEqual(await ids(new Client({ url, token: 'any' }).search('apple')), ['a']);
+});
+
 test('a branch knows the history up to its point', async (t) => {
   const { client } = await startDaemon(t);
   const session = await client.create();
