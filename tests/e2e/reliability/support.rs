@@ -65,9 +65,10 @@ pub fn tree(path: &Path) -> Vec<PathBuf> {
     std::iter::once(path.to_owned()).chain(entries.flat_map(|entry| tree(&entry.unwrap().path()))).collect()
 }
 
-/// The content of every file under a folder.
+/// The content of every file under a folder, but for the index, which a supervisor updates when it likes.
 pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let files = tree(folder).into_iter().filter(|path| path.is_file());
+    let files =
+        tree(folder).into_iter().filter(|path| path.is_file() && !path.starts_with(folder.join("index")));
     files.filter_map(|path| Some((path.clone(), std::fs::read(path).ok()?))).collect()
 }
 
