@@ -12,6 +12,8 @@ lint:
     npm --prefix interop run lint
     npm ci --prefix sdk/typescript
     npm --prefix sdk/typescript run lint
+    npm ci --prefix crates/server/console
+    npm --prefix crates/server/console run lint
 
 release:
     cargo build --locked --release
@@ -24,6 +26,11 @@ interop *ARGS: release
 sdk: release
     npm ci --prefix sdk/typescript
     npm --prefix sdk/typescript test
+
+# The web console's tests, in the chromium on PATH. With SHOTS=DIR they save a picture of every view.
+console: release
+    npm ci --prefix crates/server/console
+    npm --prefix crates/server/console test
 
 # Clients at work while supervisors, children and agents are SIGKILLed.
 chaos KILLS="1000" SEED="1":

@@ -27,6 +27,8 @@ pub enum Command {
     Run(RunArgs),
     /// Be an editor's ACP agent, on stdio
     Acp(AcpArgs),
+    /// Open the web console in a browser
+    Open(crate::open::OpenArgs),
     /// List, follow, branch and remove sessions
     #[command(subcommand)]
     Sessions(SessionsCommand),

@@ -8,6 +8,7 @@ mod daemon;
 mod doctor;
 mod editor;
 mod git;
+mod open;
 mod output;
 mod permission;
 mod run;
@@ -94,6 +95,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::DemoAgent => acpd_demo_agent::run().await,
         Command::Run(args) => return run::run(Home::from_env()?, args).await,
         Command::Sessions(command) => return sessions::run(Home::from_env()?, command).await,
+        Command::Open(args) => open::run(Home::from_env()?, args).await?,
         Command::Tasks(command) => tasks::run(Home::from_env()?, command).await?,
         Command::Git(command) => git::run(Home::from_env()?, command).await?,
         Command::Agents(format) => doctor::agents(&Home::from_env()?, format)?,

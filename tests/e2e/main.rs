@@ -1,6 +1,7 @@
 //! End-to-end tests of the real binary.
 
 mod clients;
+mod console;
 mod git;
 mod harness;
 mod reliability;

@@ -89,6 +89,16 @@ impl Home {
         self.state.join("token")
     }
 
+    /// The port of the last supervisor.
+    pub fn port_file(&self) -> PathBuf {
+        self.state.join("port")
+    }
+
+    /// The console's sign-in links, and the browsers that have used one.
+    pub fn sign_ins(&self) -> PathBuf {
+        self.state.join("sign-ins")
+    }
+
     /// Sockets and locks. Not `XDG_RUNTIME_DIR`, which is removed at logout while sessions go on.
     pub fn run(&self) -> PathBuf {
         self.state.join("run")

@@ -5,6 +5,7 @@ pub mod front;
 mod http;
 pub mod local;
 pub mod schemas;
+pub mod sign_in;
 
 use std::fs::TryLockError;
 
@@ -56,10 +57,8 @@ pub async fn serve(home: Home, mut options: Options, on_ready: impl FnOnce(&str)
         .unwrap_or(USUAL_HOST)
         .trim_matches(['[', ']'])
         .to_owned();
-    let port = options.port.or(config.port).unwrap_or(if options.is_automatic { 0 } else { USUAL_PORT });
-    let tcp = TcpListener::bind((&*host, port))
-        .await
-        .with_context(|| format!("cannot listen on {host}:{port}; choose another --port"))?;
+    let port = options.port.or(config.port).or((!options.is_automatic).then_some(USUAL_PORT));
+    let tcp = bind(&home, &host, port).await?;
     let address = tcp.local_addr()?;
     let access = http::Access::new(&home, config, &options, host, address)?;
     // So that a restart comes back where its clients expect it.
@@ -81,4 +80,20 @@ pub async fn serve(home: Home, mut options: Options, on_ready: impl FnOnce(&str)
     }
     let _ = std::fs::remove_file(home.supervisor_socket());
     Ok(())
+}
+
+/// With no port, it takes the last supervisor's if that is free, so that open pages find it again.
+async fn bind(home: &Home, host: &str, port: Option<u16>) -> anyhow::Result<TcpListener> {
+    let last = acpd_home::read_text(&home.port_file()).ok().and_then(|last| last.trim().parse().ok());
+    let first = port.or(last).unwrap_or(0);
+    let tcp = match TcpListener::bind((host, first)).await {
+        Err(_) if port.is_none() => TcpListener::bind((host, 0)).await,
+        bound => bound,
+    };
+    let tcp = tcp.with_context(|| format!("cannot listen on {host}:{first}; choose another --port"))?;
+    let port = tcp.local_addr()?.port();
+    // Only a hint, so it is not worth a sync, nor a failure to start.
+    let _ = acpd_home::open_for_append(&home.port_file())
+        .map(|_| std::fs::write(home.port_file(), port.to_string()));
+    Ok(tcp)
 }

@@ -42,7 +42,8 @@ impl Supervisor {
                 self.blocking(move |supervisor| supervisor.forward(snapshot, seq, limit, render)).await
             }
             "through" => {
-                self.blocking(move |supervisor| supervisor.backward(snapshot, seq, limit, render)).await
+                self.blocking(move |supervisor| supervisor.backward(snapshot, seq, PAGE_BYTES, limit, render))
+                    .await
             }
             _ => Err(invalid()),
         }
@@ -55,7 +56,22 @@ impl Supervisor {
         render: impl FnMut(&Record) -> Option<String> + Send + 'static,
     ) -> Result<Page> {
         let last = status.summary.last_seq;
-        self.blocking(move |supervisor| supervisor.backward(status, last, usize::MAX, render)).await
+        self.blocking(move |supervisor| supervisor.backward(status, last, PAGE_BYTES, usize::MAX, render))
+            .await
+    }
+
+    /// About `bytes` of the history before an event, or of its end. An archived session can be read so too.
+    pub async fn earlier(
+        self: &Arc<Self>,
+        id: Uuid,
+        before: Option<u64>,
+        bytes: u64,
+        render: impl FnMut(&Record) -> Option<String> + Send + 'static,
+    ) -> Result<Page> {
+        let status = self.snapshot(id).await?;
+        let last = status.summary.last_seq.min(before.unwrap_or(u64::MAX).saturating_sub(1));
+        let bytes = bytes.min(PAGE_BYTES);
+        self.blocking(move |supervisor| supervisor.backward(status, last, bytes, usize::MAX, render)).await
     }
 
     fn forward(
@@ -90,11 +106,12 @@ impl Supervisor {
         &self,
         status: Status,
         last: u64,
+        bytes: u64,
         limit: usize,
         mut render: impl FnMut(&Record) -> Option<String>,
     ) -> Result<Page> {
         let id = status.summary.session_id;
-        let mut rest = self.store.rewind(id, last, PAGE_BYTES)?;
+        let mut rest = self.store.rewind(id, last, bytes)?;
         let mut items = VecDeque::new();
         History::open(&self.store, id, rest, Some(status.end))?.visit_through(last, |record| {
             items.extend(render(record).map(|item| (record.seq, item)));

@@ -10,6 +10,7 @@ mod identity;
 pub mod payload;
 mod reader;
 mod record;
+mod state;
 mod store;
 mod summary;
 pub mod update;

@@ -39,7 +39,7 @@ fn files_are_0600_and_folders_0700_whatever_the_umask() {
 fn the_token_is_never_logged_stored_elsewhere_or_given_to_an_agent() {
     for flags in [&[][..], &["--token", "made-up-token"]] {
         let mut world = World::new();
-        let agent = format!("sh -c 'env >env; tee input | {} demo-agent'", world.binary.display());
+        let agent = format!("sh -c 'env >>env; tee -a input | {} demo-agent'", world.binary.display());
         let server = world.serve_with(&[flags, &["--agent-command", &agent]].concat());
         // From here on the supervisor logs, in full, to a file.
         world.env.push(("ACPD_LOG".into(), "trace".into()));

@@ -1,4 +1,4 @@
-//! Who may call: the token, and the Host and Origin checks that keep web pages out.
+//! Who may call: the token or a sign-in, and the Host and Origin checks that keep web pages out.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use acpd_home::{Config, Home};
 use acpd_rpc::{Code, Fault};
 use anyhow::{Context, ensure};
-use axum::extract::{Request, State};
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderName, HeaderValue, header};
 use axum::middleware::Next;
@@ -16,16 +16,22 @@ use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use uuid::Uuid;
 
 use super::extract::Refusal;
-use super::{acp, sse};
+use super::{acp, console, sign_in, sse};
 use crate::Options;
+use crate::sign_in::Browsers;
 
 pub struct Access {
+    pub(super) browsers: Browsers,
     token: String,
     host: String,
     address: SocketAddr,
     hosts: Vec<String>,
     origins: Vec<HeaderValue>,
 }
+
+/// Marks a request that no page of another origin sent, not even of an allowed one.
+#[derive(Clone)]
+pub struct OwnOrigin(pub Authority);
 
 impl Access {
     pub fn new(
@@ -57,7 +63,8 @@ impl Access {
             .chain(&config.allow_origins)
             .map(origin)
             .collect::<anyhow::Result<_>>()?;
-        Ok(Self { token, host, address, hosts: config.allow_hosts.clone(), origins })
+        let browsers = Browsers::new(home, &token);
+        Ok(Self { browsers, token, host, address, hosts: config.allow_hosts.clone(), origins })
     }
 
     pub fn cors(&self) -> CorsLayer {
@@ -95,7 +102,7 @@ fn stored_token(home: &Home) -> anyhow::Result<String> {
 
 pub async fn check_host_and_origin(
     State(access): State<Arc<Access>>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
     let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
@@ -122,6 +129,9 @@ pub async fn check_host_and_origin(
         )
         .into());
     }
+    if request.headers().get_all(header::ORIGIN).iter().all(is_own) {
+        request.extensions_mut().insert(OwnOrigin(host));
+    }
     let is_preflight = request.method() == "OPTIONS";
     let mut response = next.run(request).await;
     if is_preflight {
@@ -140,8 +150,12 @@ pub async fn check_token(
     let is_valid = credentials.is_some_and(|(scheme, token)| {
         scheme.eq_ignore_ascii_case("bearer") && token.trim().as_bytes().ct_eq(access.token.as_bytes()).into()
     });
-    let is_open = request.uri().path() == "/health" && access.address.ip().is_loopback();
-    match is_valid || is_open {
+    let is_open = match request.extensions().get::<MatchedPath>().map(MatchedPath::as_str) {
+        Some("/health") => access.address.ip().is_loopback(),
+        route => route.is_some_and(|route| route == sign_in::ROUTE || console::is_page(route)),
+    };
+    let pass = request.extensions().get().and_then(|origin| sign_in::shown(origin, request.headers()));
+    match is_valid || is_open || pass.is_some_and(|pass| access.browsers.admits(&pass)) {
         true => Ok(next.run(request).await),
         false => Err(Fault::new(Code::Unauthorized, "Unauthorized").into()),
     }

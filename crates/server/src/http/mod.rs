@@ -4,15 +4,18 @@ mod access;
 mod acp;
 mod acp_streams;
 mod commits;
+mod console;
 mod extract;
 mod lists;
 mod metrics;
 mod organize;
 mod route;
 mod sessions;
+mod sign_in;
 mod sse;
 mod tasks;
 mod turns;
+mod views;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,6 +48,8 @@ fn routes() -> impl Iterator<Item = Route> {
         tasks::routes(),
         metrics::routes(),
         acp::routes(),
+        views::routes(),
+        sign_in::routes(),
     ]
     .into_iter()
     .flatten()
@@ -58,6 +63,7 @@ pub fn router(supervisor: Arc<Supervisor>, access: Access) -> Router {
     let (cors, access, metrics) = (access.cors(), Arc::new(access), Arc::new(metrics::Metrics::default()));
     routes()
         .fold(Router::new(), |router, route| route.add_to(router))
+        .merge(console::pages())
         .fallback(async |method: Method, uri: Uri| {
             Refusal(Fault::new(Code::RouteNotFound, format!("there is no route {method} {}", uri.path())))
         })
@@ -66,6 +72,7 @@ pub fn router(supervisor: Arc<Supervisor>, access: Access) -> Router {
         })
         .layer(Extension(Arc::new(acp::Connections::new(&supervisor))))
         .layer(Extension(metrics.clone()))
+        .layer(Extension(access.clone()))
         .with_state(supervisor)
         .layer(from_fn_with_state(access.clone(), access::check_token))
         .layer(cors)

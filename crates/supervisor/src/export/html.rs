@@ -1,9 +1,10 @@
 //! A session as one HTML page, which runs nothing and fetches nothing.
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use acpd_json::Object;
+use acpd_render::escaped;
 
-use super::messages::{Message, Role};
-use super::{facts, is_plain_link};
+use super::facts;
+use super::messages::{Message, Role, result_text};
 use crate::api::SessionInfo;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -15,58 +16,57 @@ dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1rem; opacity
 dd { margin: 0 }
 section { margin: 1rem 0; padding: .25rem 1rem; border-left: 3px solid #8886 }
 section > header { font-size: .8rem; text-transform: uppercase; opacity: .7 }
-pre { white-space: pre-wrap }
-table { border-collapse: collapse }
-td, th { border: 1px solid #8886; padding: .2rem .5rem }
+section .rendered { margin: .25rem 0 .5rem }
+section .rendered pre { white-space: pre-wrap }
 .User { border-color: #38f; background: #38f1 }
-.User pre { font: inherit }
-.Reasoning, .Tool { opacity: .8; font-size: .9rem }
+.User .rendered pre, .Notice .rendered pre { font: inherit; padding: 0; border: 0; background: none }
+.Reasoning, .Tool { font-size: .9rem }
+.Reasoning { opacity: .8 }
 .Notice { border-color: #e55 }
 ";
 
 pub fn start(info: &SessionInfo) -> String {
     let title = escaped(info.display_name.as_deref().unwrap_or("Session"));
+    let shared = acpd_render::STYLE;
     let facts: String = facts(info)
         .iter()
         .map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", escaped(value)))
         .collect();
     format!(
         "<!doctype html>\n<html>\n<meta charset=\"utf-8\">\n<meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
-         <meta name=\"viewport\" content=\"width=device-width\">\n<title>{title}</title>\n<style>{STYLE}</style>\n\
+         <meta name=\"viewport\" content=\"width=device-width\">\n<title>{title}</title>\n<style>{shared}{STYLE}</style>\n\
          <main>\n<h1 dir=\"auto\">{title}</h1>\n<dl>{facts}</dl>\n"
     )
 }
 
 pub fn write(message: &Message, out: &mut String) {
     let heading = message.heading();
-    out.extend(["<section class=\"", heading, "\"><header>", heading, "</header>\n<div dir=\"auto\">"]);
+    out.extend(["<section class=\"", heading, "\"><header>", heading, "</header>\n"]);
+    out.push_str("<div class=\"rendered\" dir=\"auto\">");
     match message.role {
-        Role::Assistant | Role::Thought => render(&message.text, out),
-        _ => out.extend(["<pre>\n", &escaped(&message.body()), "</pre>"]),
+        Role::Assistant | Role::Thought => out.push_str(&acpd_render::markdown(&message.text)),
+        Role::Tool => write_tool(message, out),
+        Role::User | Role::Notice => out.push_str(&preformatted(&message.text)),
     }
     out.push_str("</div></section>\n");
 }
 
-/// HTML in the Markdown is shown as text, and an image is only a link to it.
-fn render(markdown: &str, out: &mut String) {
-    let mut links = Vec::new();
-    let events = Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
-        .filter_map(|event| match event {
-            Event::Html(text) | Event::InlineHtml(text) => Some(Event::Text(text)),
-            Event::Start(
-                Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id },
-            ) => {
-                links.push(is_plain_link(&dest_url));
-                is_plain_link(&dest_url).then_some(Event::Start(Tag::Link { link_type, dest_url, title, id }))
+fn write_tool(tool: &Message, out: &mut String) {
+    let [title, status] =
+        [&tool.title, &tool.status].map(|text| escaped(text.as_deref().unwrap_or_default()));
+    out.extend(["<p><b>", &title, "</b> <small>", &status, "</small></p>"]);
+    out.extend(tool.input.as_deref().map(preformatted));
+    for result in &tool.results {
+        let edit = Object::or_empty(result);
+        out.push_str(&match (edit.text("path"), edit.text("newText")) {
+            (Some(path), Some(new)) => {
+                acpd_render::diff(&path, &edit.text("oldText").unwrap_or_default(), &new)
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => links.pop()?.then_some(Event::End(TagEnd::Link)),
-            other => Some(other),
+            _ => preformatted(&result_text(result)),
         });
-    pulldown_cmark::html::push_html(out, events);
+    }
 }
 
-fn escaped(text: &str) -> String {
-    let mut html = String::with_capacity(text.len());
-    pulldown_cmark::html::push_html(&mut html, std::iter::once(Event::Text(text.into())));
-    html
+fn preformatted(text: &str) -> String {
+    format!("<pre>\n{}</pre>", escaped(text))
 }

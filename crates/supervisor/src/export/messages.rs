@@ -23,6 +23,9 @@ pub struct Message {
     pub status: Option<String>,
     /// A tool's input, as JSON text.
     pub input: Option<String>,
+    /// What a tool gave, as ACP has it. `text` says the same.
+    #[serde(skip)]
+    pub results: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -46,6 +49,7 @@ impl Message {
             title: None,
             status: None,
             input: None,
+            results: Vec::new(),
         }
     }
 
@@ -138,8 +142,8 @@ impl Messages {
             .map(Into::into)
             .or(tool.input.take());
         if change.offers("content") {
-            tool.text =
-                change.elements("content").into_iter().map(result_text).collect::<Vec<_>>().join("\n");
+            tool.results = change.elements("content").into_iter().map(Into::into).collect();
+            tool.text = tool.results.iter().map(|result| result_text(result)).collect::<Vec<_>>().join("\n");
         }
         if matches!(tool.status.as_deref(), Some("completed" | "failed")) {
             finished.push(self.tools.remove(at));
@@ -150,14 +154,11 @@ impl Messages {
     }
 }
 
-fn result_text(result: &str) -> String {
+pub fn result_text(result: &str) -> String {
     let result = Object::or_empty(result);
     match (result.text("path"), result.text("newText")) {
         (Some(path), Some(new)) => {
-            let old = result.text("oldText").unwrap_or_default();
-            let mut diff = similar::TextDiff::configure();
-            diff.timeout(std::time::Duration::from_millis(200));
-            diff.diff_lines(&old, &new).unified_diff().header(&path, &path).to_string()
+            acpd_render::unified_diff(&path, &result.text("oldText").unwrap_or_default(), &new)
         }
         _ if result.offers("content") => update::block_text(&result.object("content")),
         _ => format!("[{}]", result.text("type").unwrap_or_default()),
