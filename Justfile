@@ -2,10 +2,11 @@
 test:
     cargo test --locked
 
-# Needs Node 22, shellcheck and ruff as well.
+# Needs Node 22, cargo-deny, shellcheck and ruff as well.
 lint:
     cargo fmt --all --check
     cargo clippy --locked --workspace --all-targets -- --deny warnings
+    cargo deny --locked --workspace check bans licenses sources
     git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
     ruff check --no-cache .
     npm ci --prefix interop
@@ -17,6 +18,14 @@ lint:
 
 release:
     cargo build --locked --release
+
+# The release archive, in target/dist. Needs cargo-bundle-licenses.
+dist: release
+    packaging/dist.sh
+
+# Installs acpd from that archive and from a git URL, and runs a session with each.
+install-check: dist
+    packaging/check.sh
 
 # Real agents and published clients, on a mock model. The first run installs 1.6 GB of them.
 interop *ARGS: release
