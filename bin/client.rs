@@ -211,7 +211,8 @@ impl Client {
     async fn ask(&mut self) {
         while let Some((_, request)) = self.questions.first().cloned() {
             let request = request.object();
-            let title = permission::title(&request);
+            let tool = self.conversation.tool(&request);
+            let title = permission::title(&tool);
             let (kind, verdict) = match self.permissions {
                 Permissions::Allow => ("allow_once", "allowed"),
                 Permissions::Refuse => {
@@ -222,7 +223,7 @@ impl Client {
                 }
                 Permissions::Ask => {
                     self.terminal.forget_answer();
-                    return self.note(&permission::question(&request));
+                    return self.note(&permission::question(&request, &tool));
                 }
             };
             self.note(&format!("[permission] {title}: {verdict}"));

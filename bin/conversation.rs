@@ -18,9 +18,30 @@ impl Piece {
     }
 }
 
+/// All that the agent has said of a tool call. Each update gives only what has changed.
+#[derive(Clone, Default)]
+pub struct Tool {
+    pub title: Option<String>,
+    /// JSON, as are the contents.
+    pub input: Option<String>,
+    pub contents: Vec<String>,
+}
+
+impl Tool {
+    fn update(&mut self, change: &Object) {
+        self.title = change.text("title").or(self.title.take());
+        let input = change.get("rawInput").filter(|input| !matches!(*input, "{}" | "null"));
+        self.input = input.map(Into::into).or(self.input.take());
+        if change.offers("content") {
+            self.contents = change.elements("content").into_iter().map(Into::into).collect();
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Conversation {
-    tool_titles: HashMap<String, String>,
+    /// Those that have not ended, by id.
+    tools: HashMap<String, Tool>,
     /// The reply so far does not end in a line feed.
     is_mid_line: bool,
 }
@@ -41,15 +62,15 @@ impl Conversation {
             }
             update::TOOL_CALL | update::TOOL_CALL_UPDATE => {
                 let id = update.text("toolCallId").unwrap_or_default();
-                self.tool_titles
-                    .extend(update.text("title").map(|title| (id.clone(), update::preview(&title, 200))));
+                let tool = self.tools.entry(id.clone()).or_default();
+                tool.update(update);
+                let title = update::preview(tool.title.as_ref().unwrap_or(&id), 200);
                 match update.text("status").as_deref() {
                     Some(status @ ("completed" | "failed")) => {
-                        format!("[{status}] {}", self.tool_titles.remove(&id).unwrap_or(id))
+                        self.tools.remove(&id);
+                        format!("[{status}] {title}")
                     }
-                    _ if kind == update::TOOL_CALL => {
-                        format!("[tool] {}", self.tool_titles.get(&id).unwrap_or(&id))
-                    }
+                    _ if kind == update::TOOL_CALL => format!("[tool] {title}"),
                     _ => return,
                 }
             }
@@ -57,6 +78,15 @@ impl Conversation {
         };
         self.end_line(&mut show);
         show(Piece::Aside(aside));
+    }
+
+    /// The tool call that a permission request is about.
+    pub fn tool(&self, request: &Object) -> Tool {
+        let change = request.object("toolCall");
+        let mut tool =
+            change.text("toolCallId").and_then(|id| self.tools.get(&id).cloned()).unwrap_or_default();
+        tool.update(&change);
+        tool
     }
 
     pub fn end_line(&mut self, mut show: impl FnMut(Piece)) {

@@ -29,8 +29,12 @@ use args::{Cli, Command};
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let level =
-        std::env::var("ACPD_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    // A command that does the supervisor's work itself should not print the supervisor's log.
+    let usual = match command {
+        Command::Serve(_) | Command::Child { .. } | Command::Acp(_) => LevelFilter::INFO,
+        _ => LevelFilter::WARN,
+    };
+    let level = std::env::var("ACPD_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(usual);
     // A full disk must not make a log line fatal.
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)

@@ -2,16 +2,22 @@
 
 use acpd_json::{Object, Raw};
 use acpd_rpc::acp;
+use acpd_supervisor::export::result_text;
 use acpd_transcript::update::preview;
 
-pub fn title(request: &Object) -> String {
-    preview(&request.object("toolCall").text("title").unwrap_or_else(|| "a tool call".into()), 2000)
+use crate::conversation::Tool;
+
+pub fn title(tool: &Tool) -> String {
+    preview(tool.title.as_deref().unwrap_or("a tool call"), 2000)
 }
 
-pub fn question(request: &Object) -> String {
-    let mut text = format!("[permission] {}\n", title(request));
-    // Every line that the agent wrote is marked, so that none can pass for an option.
-    text.extend(details(&request.object("toolCall")).lines().map(|line| format!("  | {line}\n")));
+pub fn question(request: &Object, tool: &Tool) -> String {
+    let mut text = format!("[permission] {}\n", title(tool));
+    let details = tool.input.as_deref().map(input_text).into_iter();
+    for detail in details.chain(tool.contents.iter().map(|content| result_text(content))) {
+        // Every line that the agent wrote is marked, so that none can pass for an option.
+        text.extend(detail.lines().map(|line| format!("  | {line}\n")));
+    }
     for (number, option) in (1..).zip(request.elements("options")) {
         let name = Object::or_empty(option).text("name").unwrap_or_default();
         text.push_str(&format!("  {number}. {}\n", preview(&name, 200)));
@@ -19,15 +25,11 @@ pub fn question(request: &Object) -> String {
     text + "Type a number, or y or n, and Enter."
 }
 
-/// What the tool would do.
-fn details(tool: &Object) -> String {
-    let input = tool.object("rawInput");
+/// A line for each member, with strings unescaped.
+fn input_text(json: &str) -> String {
+    let input = Object::or_empty(json);
     if input.is_empty() {
-        return tool
-            .get("rawInput")
-            .filter(|input| !matches!(*input, "{}" | "null"))
-            .unwrap_or_default()
-            .into();
+        return json.into();
     }
     let line = |(name, json): (String, &str)| {
         let text = serde_json::from_str::<String>(json).unwrap_or_else(|_| json.into());

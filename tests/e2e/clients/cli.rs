@@ -29,7 +29,7 @@ fn a_stored_session_is_renamed_archived_and_deleted_with_no_supervisor() {
     let world = World::new();
     let id = session(&world, "hello");
     world.kill_all();
-    world.stdout(&["sessions", "rename", &id[..4], "Two", "words"]);
+    assert_eq!(world.run(&["sessions", "rename", &id[..4], "Two", "words"]).stderr, b"");
     assert_eq!(world.json(&["sessions", "show", &id])["displayName"], "Two words");
     world.stdout(&["sessions", "close", &id]);
 

@@ -125,6 +125,21 @@ fn only_a_line_that_was_begun_at_a_question_answers_it() {
 }
 
 #[test]
+fn a_question_shows_the_edit_though_only_an_earlier_update_gave_it() {
+    let (world, _server, puppet) = with_puppet();
+    let mut terminal = Terminal::run(&world, &["run", "hello"]);
+    let mut agent = puppet.started(json!({}), "a");
+    agent.expect("session/prompt");
+    let edit = json!({ "type": "diff", "path": "/notes.txt", "oldText": "a\nold\n", "newText": "a\nnew\n" });
+    let update =
+        json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "Edit", "content": [edit] });
+    agent.notify("session/update", json!({ "sessionId": "a", "update": update }));
+    ask(&mut agent, json!({ "title": null }));
+    let screen = terminal.ends_with("and Enter.");
+    assert!(screen.contains("[permission] Edit\n") && screen.contains("  | -old\n  | +new\n"), "{screen}");
+}
+
+#[test]
 fn attach_follows_another_clients_turn_across_a_kill_of_the_supervisor() {
     let (world, server) = with_demo();
     let id = server.create(json!({}));

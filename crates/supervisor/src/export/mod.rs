@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use crate::Supervisor;
 use crate::api::SessionInfo;
+pub use messages::result_text;
 use messages::{Message, Messages};
 
 const PIECE: usize = 128 << 10;
