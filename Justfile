@@ -41,6 +41,12 @@ console: release
     npm ci --prefix crates/server/console
     npm --prefix crates/server/console test
 
+# Every benchmark, or one: side-by-side, scale, interfaces, export or commit, and then any of its parts.
+bench *ARGS: release
+    npm ci --prefix sdk/typescript
+    npm --prefix sdk/typescript run build
+    bench/run.sh {{ARGS}}
+
 # Clients at work while supervisors, children and agents are SIGKILLed.
 chaos KILLS="1000" SEED="1":
     ACPD_CHAOS_KILLS={{KILLS}} ACPD_CHAOS_SEED={{SEED}} cargo test --locked --release --test e2e random_kills -- --nocapture

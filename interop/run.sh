@@ -6,12 +6,8 @@
 # ACPD names the binary [target/release/acpd], and ACPD_PEERS the folder for the peers [~/.cache/acpd-peers].
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
-ACPD=${ACPD:-$here/../target/release/acpd}
-[ -x "$ACPD" ] || { echo "run.sh: there is no $ACPD; run cargo build --release, or set ACPD" >&2; exit 2; }
-ACPD=$(realpath "$ACPD")
-PEERS=$(realpath -m "${ACPD_PEERS:-$HOME/.cache/acpd-peers}")
-export ACPD PEERS
-"$here/peers/install.sh" "$PEERS" >/dev/null
+# shellcheck source=interop/peers/env.sh
+. "$here/peers/env.sh"
 
 case " $* " in
 *".test.mjs "*) ;;

@@ -27,7 +27,8 @@ fn files_are_0600_and_folders_0700_whatever_the_umask() {
         .unwrap();
     editor.call("session/resume", json!({ "sessionId": torn, "cwd": cwd }));
 
-    for folder in ["commands", "logs", "retained", "run", "sessions", "torn"] {
+    world.stdout(&[wrapper, "sessions", "search", "hello"]);
+    for folder in ["commands", "index", "logs", "retained", "run", "sessions", "torn"] {
         assert!(tree(&world.home.join(folder)).len() > 1, "{folder} has nothing to check");
     }
     for (path, file) in tree(&world.home).iter().filter_map(|path| Some((path, path.metadata().ok()?))) {

@@ -1,115 +1,17 @@
-#!/usr/bin/env node
-// Times acpd beside its peers on the same work, on loopback, and prints one table.
-//   PEERS=DIR [ACPD=path/to/acpd] node side-by-side.mjs [start] [agent] [list] [history] [relay]
-// Without ACPD only the peers run. SESSIONS sets the size of the stored list (10000). JSON=FILE also saves the figures.
+// Times acpd beside its peers on the same work, on loopback. Parts: start, agent, list, history, relay.
 import { execFileSync, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import http from 'node:http';
-import net from 'node:net';
-import os from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-// The daemons and agents run in other folders, so a relative path would not be found.
-const [PEERS, ACPD] = [process.env.PEERS, process.env.ACPD].map((given) => given && path.resolve(given));
-if (!PEERS) throw new Error('run install.sh and set PEERS');
-const here = import.meta.dirname, TOKEN = 'side-by-side-token-0123456789abcdef';
+import {
+  ACPD, BURST, Daemon, INITIALIZE, TOKEN, editor, endAll, envOf, folder, freePort, median, medianOf, megabytes, ms, note,
+  pidsUnder, run, say, scan, started, table,
+} from './kit.mjs';
+
 const SESSIONS = Number(process.env.SESSIONS ?? 10_000), TURNS = 500, TURN_BYTES = 40_000, CHUNKS = 100_000;
-const PATH = `${PEERS}/node22/bin:${PEERS}/node_modules/.bin:/usr/bin:/bin`;
-const BURST = `/usr/bin/python3 -S ${here}/burst-agent.py`;
-const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'sbs-')));
-const folder = (...parts) => (fs.mkdirSync(path.join(root, ...parts), { recursive: true }), path.join(root, ...parts));
-const table = {};
-const note = (row, who, value) => { (table[row] ??= {})[who] = typeof value === 'number' ? Number(value.toPrecision(3)) : value; };
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-const say = (text) => ({ prompt: [{ type: 'text', text }] });
-
-async function ms(work) { const from = performance.now(); await work(); return performance.now() - from; }
-async function medianOf(runs, measure) { const all = []; while (all.length < runs) all.push(await measure()); return median(all); }
-async function freePort() {
-  const server = net.createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await new Promise((done) => server.close(done));
-  return port;
-}
-
-// Every process started here has its HOME under root, which also finds those that left the process tree.
-const pidsUnder = (dir) => fs.readdirSync('/proc').filter((pid) => {
-  const isInside = (entry) => `${entry}/`.startsWith(`HOME=${dir}/`);
-  try { return /^\d+$/.test(pid) && fs.readFileSync(`/proc/${pid}/environ`, 'utf8').split('\0').some(isInside); } catch { return false; }
-}).map(Number);
-const megabytes = (pids) => pids.reduce((sum, pid) => {
-  try { return sum + /^Pss:\s+(\d+)/m.exec(fs.readFileSync(`/proc/${pid}/smaps_rollup`, 'latin1'))[1] / 1024; } catch { return sum; }
-}, 0);
-async function endAll(dir) {
-  for (const signal of ['SIGTERM', 'SIGKILL']) {
-    for (const pid of pidsUnder(dir)) try { process.kill(pid, signal); } catch { /* it has ended already */ }
-    for (let wait = 0; wait < 100 && pidsUnder(dir).length; wait++) await sleep(50);
-  }
-}
-
-class Daemon {
-  agent = new http.Agent({ keepAlive: true, noDelay: true, timeout: 4000 });
-  constructor(home, port, child) { Object.assign(this, { home, port, child, workspace: path.join(home, 'ws') }); }
-  open(method, route, body, headers) {
-    return new Promise((resolve, reject) => http.request({
-      host: '127.0.0.1', port: this.port, method, path: route, agent: this.agent, timeout: 300_000,
-      headers: { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json', ...headers },
-    }, resolve).on('error', reject).on('timeout', () => reject(new Error(`${route} timed out`))).end(body && JSON.stringify(body)));
-  }
-  async call(method, route, body) {
-    const response = await this.open(method, route, body), text = Buffer.concat(await response.toArray()).toString();
-    if (response.statusCode >= 300) throw new Error(`${method} ${route}: ${response.statusCode} ${text.slice(0, 200)}`);
-    return text && JSON.parse(text);
-  }
-  async ready(route) {
-    for (const end = Date.now() + 120_000; ; await sleep(2)) {
-      try { return await this.call('GET', route), this; } catch (error) { if (Date.now() > end || this.child.exitCode !== null) throw error; }
-    }
-  }
-  get listRoute() { return `/workspace/${encodeURIComponent(this.workspace)}/sessions`; }
-  async create(extra) { return (await this.call('POST', '/session', { cwd: this.workspace, sessionScope: 'thread', ...extra })).sessionId; }
-  async turn(id, text) {
-    const { lastEventId } = await this.call('POST', `/session/${id}/prompt`, say(text));
-    const events = await this.open('GET', `/session/${id}/events`, undefined, { 'last-event-id': lastEventId });
-    await scan(events, '"turn_complete"');
-    events.destroy();
-  }
-  stop() { this.agent.destroy(); return endAll(this.home); }
-}
-
-// Reads until `end` appears, and gives the number of message chunks that came first.
-function scan(stream, end) {
-  return new Promise((resolve, reject) => {
-    let chunks = 0, rest = Buffer.alloc(0);
-    const closed = () => reject(new Error(`the stream ended before ${end}`));
-    const read = (bytes) => {
-      const all = Buffer.concat([rest, bytes]), whole = all.subarray(0, all.lastIndexOf(10) + 1);
-      rest = all.subarray(whole.length);
-      for (let at = -1; (at = whole.indexOf('"agent_message_chunk"', at + 1)) >= 0;) chunks++;
-      if (whole.includes('"turn_error"')) reject(new Error(whole.toString().slice(-400)));
-      if (whole.includes(end)) { stream.off('data', read).off('end', closed).off('error', reject); resolve(chunks); }
-    };
-    stream.on('data', read).on('end', closed).on('error', reject);
-  });
-}
-
-const model = spawn(process.execPath, [`${here}/mock-model.mjs`, '0'], { stdio: ['ignore', 'pipe', 'inherit'] });
-const modelPort = String((await once(model.stdout, 'data'))[0]).match(/\d+/)[0];
-const envOf = (home) => ({ PATH, PEERS, HOME: home, ACPD_HOME: `${home}/acpd`, TOKEN });
-
-// `agent` picks what acpd runs; qwen serve can run only its own.
-async function launch(who, name, agent = 'qwen') {
-  const home = folder(who, name), workspace = folder(who, name, 'ws'), port = await freePort();
-  const agentFlags = { demo: ['--agent', 'demo'], burst: ['--agent-command', BURST], qwen: ['--agent-command', `${here}/agent.sh qwen ${home} ${modelPort}`] }[agent];
-  const [command, ...args] = who === 'acpd' ? [ACPD, 'serve', '--port', port, '--token', TOKEN, '--workspace', workspace, ...agentFlags]
-    : [`${here}/qwen-serve.sh`, port, workspace, home, modelPort];
-  return new Daemon(home, port, spawn(command, args.map(String), { env: envOf(home), stdio: 'ignore' }));
-}
-async function started(...what) { const daemon = await launch(...what); return daemon.ready(daemon.listRoute); }
 
 // qwen serve takes 0.2 s a session through its API, so its stores are written as files.
 function qwenTranscript(name, source, turns, reply) {
@@ -223,23 +125,11 @@ async function noteRelay(who, turn) {
   note(`relay ${CHUNKS} chunks (ms)`, who, time);
   note('relay: fewest chunks delivered', who, String(delivered));
 }
-const INITIALIZE = { protocolVersion: 1, clientCapabilities: {} };
 
-async function relayOverStdio(who, [command, ...args]) {
-  const home = folder(who.replace(' ', '-'), 'stdio'), child = spawn(command, args, { env: envOf(home), cwd: home, stdio: ['pipe', 'pipe', 'ignore'] });
-  let id = 0;
-  const send = (method, params) => child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: ++id, method, params })}\n`);
-  const ask = async (method, params) => {
-    send(method, params);
-    for (let text = ''; ;) {
-      text += (await once(child.stdout, 'data'))[0];
-      const reply = text.split('\n').slice(0, -1).map((line) => JSON.parse(line)).find((message) => message.id === id && !message.method);
-      if (reply) return reply.result;
-    }
-  };
-  await ask('initialize', INITIALIZE);
-  const { sessionId } = await ask('session/new', { cwd: home, mcpServers: [] });
-  const turn = (text) => (send('session/prompt', { sessionId, ...say(text) }), scan(child.stdout, '"stopReason"'));
+async function relayOverStdio(who, command) {
+  const home = folder(who.replace(' ', '-'), 'stdio'), client = await editor(home, command);
+  const { sessionId } = await client.ask('session/new', { cwd: `${home}/ws`, mcpServers: [] });
+  const turn = (text) => client.turn(sessionId, text);
   note('one-chunk turn (ms)', who, await medianOf(201, () => ms(() => turn('1 10'))));
   await noteRelay(who, turn);
   await endAll(home);
@@ -271,21 +161,35 @@ async function relay() {
   await noteRelay('acpx', (text) => scan(acpx('prompt', text).stdout, '"stopReason"')).catch((error) => note(`relay ${CHUNKS} chunks (ms)`, 'acpx', error.message));
   await endAll(acpxHome);
 
-  if (!ACPD) return;
   await relayOverStdio('acpd stdio', [ACPD, 'acp', '--agent-command', BURST]);
   const ours = await started('acpd', 'relay', 'burst'), session = await ours.create();
   await relayOverSse('acpd', ours, `/session/${session}/events`, (text) => ours.call('POST', `/session/${session}/prompt`, say(text)), '"turn_complete"');
 }
 
-try {
-  for (const part of process.argv.length > 2 ? process.argv.slice(2) : [...Object.keys(perDaemon), 'relay']) {
-    if (part === 'relay') await relay();
-    else for (const who of ACPD ? ['qwen', 'acpd'] : ['qwen']) await perDaemon[part](who);
-  }
-} finally {
-  console.table(table);
-  if (process.env.JSON) fs.writeFileSync(process.env.JSON, JSON.stringify(table, null, 1));
-  model.kill();
-  await endAll(root);
-  fs.rmSync(root, { recursive: true, force: true });
+// Each row's peer, and how many times less than the peer acpd is to need.
+const TARGETS = [
+  ['start to first list, empty store (ms)', 'qwen', 50],
+  [`start to first list, ${SESSIONS} stored (ms)`, 'qwen', 30],
+  ['supervisor alone, idle (MB PSS)', 'qwen', 15],
+  ['create with source (ms)', 'qwen', 20],
+  ['page of 20 (ms)', 'qwen', 50],
+  ['page filtered by source (ms)', 'qwen', 1000],
+  ['supervisor killed to next reply (ms)', 'qwen', 30],
+  ['20 MB session: first transcript page (ms)', 'qwen', 20],
+  ['20 MB session: load (ms)', 'qwen', 5],
+  ['20 MB session: branch (ms)', 'qwen', 100],
+  ['20 MB session: disk per branch (kB)', 'qwen', 100],
+  [`relay ${CHUNKS} chunks (ms)`, 'sandbox-agent', 5],
+  ['one-chunk turn (ms)', 'sandbox-agent', 1 / 2],
+  ['create to first reply (ms)', 'qwen', 1 / 1.6],
+];
+
+function printRatios() {
+  console.table(TARGETS.flatMap(([row, peer, target]) => ['acpd', 'acpd stdio'].filter((who) => table[row]?.[who] && table[row][peer]).map((who) => {
+    const ratio = table[row][peer] / table[row][who];
+    return { row, who, peer, ratio: Number(ratio.toPrecision(3)), target, holds: ratio >= target };
+  })));
 }
+
+const both = (part) => async () => { for (const who of ['qwen', 'acpd']) await part(who); };
+await run({ ...Object.fromEntries(Object.entries(perDaemon).map(([name, part]) => [name, both(part)])), relay }, printRatios);
