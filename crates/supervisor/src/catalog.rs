@@ -1,6 +1,6 @@
 //! Every session's listing, in list order, kept in step with the transcripts and the children.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,11 +10,12 @@ use acpd_platform::FolderWatch;
 use acpd_rpc::control::Status;
 use acpd_rpc::{Code, Fault, Result};
 use acpd_transcript::Store;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::api::{SessionInfo, Unreadable};
-use crate::listing::{Listing, Origin, Position};
+use crate::listing::{Listing, Origins, Position};
 
 /// Fewer files than this are not worth a thread.
 const FILES_PER_THREAD: usize = 512;
@@ -24,7 +25,7 @@ pub struct Catalog {
     watch: FolderWatch,
     entries: BTreeMap<Position, Entry>,
     positions: HashMap<Uuid, Position>,
-    origins: HashSet<Arc<Origin>>,
+    origins: Origins,
     unreadable: BTreeMap<PathBuf, Fault>,
     /// The sessions whose entry came from their child.
     live: HashSet<Uuid>,
@@ -137,22 +138,22 @@ impl Catalog {
                 paths.extend(failed.map(|(path, _)| path.clone()));
                 let left = self.live.iter().copied().filter(|id| !live.contains_key(id));
                 paths.extend(ended.chain(left).map(|id| store.path(id)));
-                paths.into_iter().map(File::new).collect()
+                paths.iter().for_each(|path| _ = self.unreadable.remove(path));
+                paths.iter().map(|path| look_at(path)).collect()
             }
             None => self.scan(store, saved).inspect_err(|_| self.watch = FolderWatch::default())?,
         };
         let mut changed = Vec::new();
-        for file in files {
-            self.unreadable.remove(&file.path);
-            match file.id {
-                Some(id) if live.contains_key(&id) => {}
-                Some(id) if file.stamp.is_some() && self.get(id).and_then(Entry::stamp) == file.stamp => {}
-                Some(id) => changed.push((id, file.stamp)),
-                None if file.stamp.is_some() && file.path.extension().is_some_and(|end| end == "jsonl") => {
+        for (name, stamp) in files {
+            match name {
+                Ok(id) if live.contains_key(&id) => {}
+                Ok(id) if stamp.is_some() && self.get(id).and_then(Entry::stamp) == stamp => {}
+                Ok(id) => changed.push((id, stamp)),
+                Err(path) if stamp.is_some() && path.extension().is_some_and(|end| end == "jsonl") => {
                     let fault = Fault::new(Code::TranscriptUnreadable, Store::NAMING_RULE);
-                    self.unreadable.insert(file.path, fault);
+                    self.unreadable.insert(path.into(), fault);
                 }
-                None => {}
+                Err(_) => {}
             }
         }
         for (id, read) in in_parallel(&changed, |&(id, stamp)| (id, read(store, id, stamp))) {
@@ -176,24 +177,35 @@ impl Catalog {
         Ok(())
     }
 
-    /// Every file in the folder. Sessions that have none are forgotten.
+    /// The files that may differ from their entry. Sessions that have no file are forgotten.
     fn scan(&mut self, store: &Store, saved: impl FnOnce() -> Vec<Entry> + Send) -> Result<Vec<File>> {
         let files = std::thread::scope(|threads| {
             if self.entries.is_empty() {
                 threads.spawn(|| self.load(saved()));
             }
-            store.files().map(|paths| in_parallel(&paths, |path| File::new(path.clone())))
+            store.files().map(|paths| in_parallel(&paths, |path| look_at(path)))
         });
-        let files = files.map_err(acpd_home::at(&store.folder()))?;
-        let present: HashSet<Uuid> = files.iter().filter_map(|file| file.id).collect();
-        let gone: Vec<Uuid> = self.positions.keys().filter(|id| !present.contains(id)).copied().collect();
+        let (mut stamps, mut others) = (HashMap::default(), Vec::new());
+        for file in files.map_err(acpd_home::at(&store.folder()))? {
+            match file {
+                (Ok(id), stamp) => _ = stamps.insert(id, stamp),
+                other => others.push(other),
+            }
+        }
+        let mut gone = Vec::new();
+        for entry in self.entries.values() {
+            match stamps.remove(&entry.listing.id) {
+                None => gone.push(entry.listing.id),
+                Some(Some(stamp)) if entry.stamp() == Some(stamp) => {}
+                Some(stamp) => others.push((Ok(entry.listing.id), stamp)),
+            }
+        }
         gone.into_iter().for_each(|id| self.set(id, None));
         self.unreadable.clear();
-        Ok(files)
+        Ok(others.into_iter().chain(stamps.into_iter().map(|(id, stamp)| (Ok(id), stamp))).collect())
     }
 
     fn load(&mut self, mut entries: Vec<Entry>) {
-        entries.iter_mut().for_each(|entry| self.share_origin(&mut entry.listing));
         entries.sort_by_cached_key(|entry| entry.listing.position());
         self.positions = entries.iter().map(|entry| (entry.listing.id, entry.listing.position())).collect();
         self.entries = entries.into_iter().map(|entry| (entry.listing.position(), entry)).collect();
@@ -204,32 +216,20 @@ impl Catalog {
             self.entries.remove(&position);
         }
         if let Some(mut entry) = entry {
-            self.share_origin(&mut entry.listing);
+            self.origins.share(&mut entry.listing);
             self.positions.insert(id, entry.listing.position());
             self.entries.insert(entry.listing.position(), entry);
         }
         self.unsaved.insert(id);
         self.unindexed.insert(id);
     }
-
-    fn share_origin(&mut self, listing: &mut Listing) {
-        match self.origins.get(&listing.origin) {
-            Some(known) => listing.origin = known.clone(),
-            None => _ = self.origins.insert(listing.origin.clone()),
-        }
-    }
 }
 
-struct File {
-    path: PathBuf,
-    id: Option<Uuid>,
-    stamp: Option<Stamp>,
-}
+/// A transcript's id, or the path of a file that has none, and its stamp if it is there.
+type File = (Result<Uuid, Box<Path>>, Option<Stamp>);
 
-impl File {
-    fn new(path: PathBuf) -> Self {
-        Self { id: Store::id_of(&path), stamp: Stamp::of(&path).ok(), path }
-    }
+fn look_at(path: &Path) -> File {
+    (Store::id_of(path).ok_or_else(|| path.into()), Stamp::of(path).ok())
 }
 
 /// The stamp was taken first, so a file that changes during the read is read again.

@@ -41,6 +41,18 @@ pub struct Origin {
     pub source_type: Option<SourceType>,
 }
 
+#[derive(Default)]
+pub struct Origins(foldhash::HashSet<Arc<Origin>>);
+
+impl Origins {
+    pub fn share(&mut self, listing: &mut Listing) {
+        match self.0.get(&listing.origin) {
+            Some(known) => listing.origin = known.clone(),
+            None => _ = self.0.insert(listing.origin.clone()),
+        }
+    }
+}
+
 impl Listing {
     pub fn new(summary: &Summary) -> Self {
         Self {

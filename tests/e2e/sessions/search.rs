@@ -142,7 +142,7 @@ fn a_deleted_session_leaves_no_text_in_any_file() {
     let server = world.serve();
     let kept = told(&server, "ordinary");
     // One is erased in place, and the other is so large that the index is made anew.
-    for filler in [1, 200_000] {
+    for filler in [1, 400_000] {
         let id = told(&server, &format!("qzsecretzq {}", "filler ".repeat(filler)));
         server.close(&id);
         assert_eq!(found(&server, "qzsecretzq"), [&*id]);

@@ -37,7 +37,7 @@ impl Database {
         };
         let outcome = match attempt()? {
             Err(error) if !is_passing(&error) => {
-                tracing::info!("rebuilding {}: {error}", self.path.display());
+                tracing::debug!("rebuilding {}: {error}", self.path.display());
                 self.discard()?;
                 attempt()?
             }

@@ -8,18 +8,20 @@ use uuid::Uuid;
 
 use super::database::unusable;
 use crate::catalog::{Basis, Catalog, Entry, Stamp};
-use crate::listing::Listing;
+use crate::listing::{Listing, Origins};
 
 pub const SCHEMA: &str =
     "CREATE TABLE listings (id BLOB PRIMARY KEY, checksum INTEGER, listing BLOB) WITHOUT ROWID";
 
 pub fn load(database: &Connection) -> rusqlite::Result<Vec<Entry>> {
     let mut rows = database.prepare("SELECT checksum, listing FROM listings")?;
+    let mut origins = Origins::default();
     let entries = rows.query_map([], |row| {
         let (checksum, bytes): (u32, _) = (row.get(0)?, row.get_ref(1)?.as_blob()?);
         let read = (crc32fast::hash(bytes) == checksum).then(|| postcard::from_bytes(bytes).ok());
-        let (stamp, listing): (Stamp, Listing) =
+        let (stamp, mut listing): (Stamp, Listing) =
             read.flatten().ok_or_else(|| unusable("a row is damaged"))?;
+        origins.share(&mut listing);
         Ok(Entry { listing, basis: Basis::File(stamp) })
     })?;
     entries.collect()

@@ -3,10 +3,11 @@
 //! A session has a number, and its rows are numbered within it: the title, and then its own prompts
 //! and replies in pieces. So its text is one range of rows, and a match names its session unread.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use rusqlite::{Connection, params};
 use uuid::Uuid;
 
@@ -18,7 +19,8 @@ use crate::catalog::{Basis, Entry};
 
 pub const SCHEMA: &str = "
     CREATE VIRTUAL TABLE pieces USING fts5(
-        text, columnsize = 0, tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co'\");
+        text, columnsize = 0, prefix = 3,
+        tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co'\");
     INSERT INTO pieces (pieces, rank) VALUES ('secure-delete', 1);
     CREATE TABLE sessions (
         number INTEGER PRIMARY KEY, id BLOB, created_at INTEGER, seq INTEGER, changed_at INTEGER,
@@ -26,10 +28,8 @@ pub const SCHEMA: &str = "
     CREATE TABLE edition (mark INTEGER);
     INSERT INTO edition VALUES (random())";
 
-/// Erasing a piece costs about this many times as much as indexing one.
-const ERASING_COST: i64 = 20;
-/// Up to this many pieces are always erased in place.
-const FEW_PIECES: i64 = 64;
+/// Erasing is slow. For more text than this the file is dropped, and made anew in the background.
+const MOST_ERASED: usize = 2 << 20;
 
 #[derive(Default)]
 pub struct TextIndex {
@@ -201,18 +201,22 @@ fn load(database: &Connection) -> rusqlite::Result<HashMap<Uuid, Progress>> {
 }
 
 fn erase(database: &Connection, numbers: &[i64]) -> rusqlite::Result<()> {
-    let mut erased: i64 = 0;
+    let rows = |number: &i64| [number << PIECE_BITS, (number + 1) << PIECE_BITS];
+    let mut bytes = 0;
     for number in numbers {
-        let mut forget = database.prepare_cached("DELETE FROM sessions WHERE number = ? RETURNING pieces")?;
-        erased += forget.query_row([number], |row| row.get::<_, i64>(0))?;
-    }
-    let kept = || database.query_row("SELECT total(pieces) FROM sessions", [], |row| row.get::<_, f64>(0));
-    if erased > FEW_PIECES && erased * ERASING_COST > kept()? as i64 {
-        return Err(unusable("that is quicker than erasing so much of it"));
+        let mut texts = database.prepare_cached("SELECT text FROM pieces WHERE rowid >= ? AND rowid < ?")?;
+        for length in texts.query_map(rows(number), |row| Ok(row.get_ref(0)?.as_bytes()?.len()))? {
+            bytes += length?;
+            if bytes > MOST_ERASED {
+                return Err(unusable("much of it is to be erased"));
+            }
+        }
     }
     for number in numbers {
-        let rows = [number << PIECE_BITS, (number + 1) << PIECE_BITS];
-        database.prepare_cached("DELETE FROM pieces WHERE rowid >= ? AND rowid < ?")?.execute(rows)?;
+        database.prepare_cached("DELETE FROM sessions WHERE number = ?")?.execute([number])?;
+        database
+            .prepare_cached("DELETE FROM pieces WHERE rowid >= ? AND rowid < ?")?
+            .execute(rows(number))?;
     }
     Ok(())
 }

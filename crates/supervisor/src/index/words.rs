@@ -9,7 +9,7 @@ use unicode_script::{Script, UnicodeScript};
 pub const BREAK: char = '\u{200b}';
 const LONGEST_QUERY: usize = 1024;
 const MOST_TERMS: usize = 16;
-/// A shorter word starts too many others to be of use.
+/// A shorter word starts too many others to be of use. The table has an index of prefixes this long.
 const SHORTEST_PREFIX: usize = 3;
 
 /// Appends `text` in its compatibility form, with no control characters.
