@@ -48,7 +48,7 @@ use index::Index;
 use locks::Locks;
 pub use organize::{Organized, Reorganize};
 pub use overview::{Census, Facets, Tree};
-pub use pages::Page;
+pub use pages::{PAGE_BYTES, Page};
 
 /// Locks are taken in this order: task, workspace, session, lineage.
 pub struct Supervisor {

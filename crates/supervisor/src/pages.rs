@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::Supervisor;
 
 /// About the most transcript that one page, or one load, gives. A larger record comes alone.
-const PAGE_BYTES: u64 = 4 << 20;
+pub const PAGE_BYTES: u64 = 4 << 20;
 
 pub struct Page {
     pub summary: Summary,
@@ -49,15 +49,15 @@ impl Supervisor {
         }
     }
 
-    /// The end of the history that a status covers.
+    /// About the last `bytes` of the history that a status covers.
     pub async fn newest(
         self: &Arc<Self>,
         status: Status,
+        bytes: u64,
         render: impl FnMut(&Record) -> Option<String> + Send + 'static,
     ) -> Result<Page> {
         let last = status.summary.last_seq;
-        self.blocking(move |supervisor| supervisor.backward(status, last, PAGE_BYTES, usize::MAX, render))
-            .await
+        self.blocking(move |supervisor| supervisor.backward(status, last, bytes, usize::MAX, render)).await
     }
 
     /// About `bytes` of the history before an event, or of its end. An archived session can be read so too.

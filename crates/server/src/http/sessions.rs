@@ -3,6 +3,7 @@
 use acpd_json::Raw;
 use acpd_rpc::control::{Heartbeat, Wait};
 use acpd_rpc::{Code, Fault, LARGEST_FRAME, wire};
+use acpd_supervisor::PAGE_BYTES;
 use acpd_supervisor::api::*;
 use acpd_supervisor::export::Format;
 use acpd_transcript::payload::{ContextRestored, Kind};
@@ -21,6 +22,8 @@ const FEATURES: &str = "session_create session_scope_override session_id_overrid
     session_status session_prompt session_cancel session_events session_load session_resume session_close session_branch \
     session_transcript session_permission_vote session_metadata session_archive session_organization \
     session_export session_set_model non_blocking_prompt client_heartbeat scheduled_tasks session_search";
+/// Whoever branches at the head has just seen that history, and need not wait for much of it again.
+const BRANCH_HISTORY: u64 = 128 << 10;
 const USUAL_TRANSCRIPT_LIMIT: usize = 100;
 const LARGEST_TRANSCRIPT_LIMIT: usize = 500;
 
@@ -246,12 +249,12 @@ impl Attachment {
         }
     }
 
-    async fn with_history(app: &App, entered: Entered) -> Answer<Self> {
+    async fn with_history(app: &App, entered: Entered, bytes: u64) -> Answer<Self> {
         let writer = events::Writer::new(entered.ready.status.summary.session_id);
         // A client would take an earlier close for the end of this attachment.
         let is_news = |kind| !matches!(kind, Kind::Checkpoint | Kind::SessionClosed);
         let page = app
-            .newest(entered.ready.status.clone(), move |record| {
+            .newest(entered.ready.status.clone(), bytes, move |record| {
                 is_news(record.kind).then(|| writer.event(record))
             })
             .await?;
@@ -299,7 +302,7 @@ async fn load_session(
     Body(request): Body<OpenSession>,
 ) -> Answer<Json<Attachment>> {
     let entered = app.open(named.session()?, request.cwd, Caller::remote(Wait::Context)).await?;
-    Ok(Json(Attachment::with_history(&app, entered).await?))
+    Ok(Json(Attachment::with_history(&app, entered, PAGE_BYTES).await?))
 }
 
 async fn resume_session(
@@ -321,9 +324,10 @@ async fn branch_session(
     let forked_from = ForkedFrom { session_id: parent.session_id, display_name: parent.display_name };
     let SessionInfo { session_id, display_name, source_type, source_id, .. } = session;
     let branch = match entered {
-        Some(entered) => {
-            Branch::Live { attachment: Box::new(Attachment::with_history(&app, entered).await?), forked_from }
-        }
+        Some(entered) => Branch::Live {
+            attachment: Box::new(Attachment::with_history(&app, entered, BRANCH_HISTORY).await?),
+            forked_from,
+        },
         None => {
             Branch::Stored { session_id, display_name, forked_from, source_type, source_id, source_persisted }
         }
