@@ -11,6 +11,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::git::GitCommand;
 use crate::service::ServiceCommand;
 use crate::sessions::SessionsCommand;
+use crate::sources::SourcesCommand;
 use crate::tasks::TasksCommand;
 
 /// Keeps coding-agent sessions: they outlive the editor, the daemon and a reboot.
@@ -38,6 +39,9 @@ pub enum Command {
     /// Link commits to the sessions that made them
     #[command(subcommand)]
     Git(GitCommand),
+    /// Declare acpd's sessions to other tools, and export other agents'
+    #[command(subcommand)]
+    Sources(SourcesCommand),
     /// List the agents that can be named, and which are installed
     Agents(Format),
     /// Run the supervisor, with its REST and SSE API

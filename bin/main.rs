@@ -15,6 +15,7 @@ mod run;
 mod serve;
 mod service;
 mod sessions;
+mod sources;
 mod tasks;
 mod terminal;
 
@@ -102,6 +103,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Open(args) => open::run(Home::from_env()?, args).await?,
         Command::Tasks(command) => tasks::run(Home::from_env()?, command).await?,
         Command::Git(command) => git::run(Home::from_env()?, command).await?,
+        Command::Sources(command) => return sources::run(&Home::from_env()?, command),
         Command::Agents(format) => doctor::agents(&Home::from_env()?, format)?,
         Command::Doctor(format) => return doctor::run(&Home::from_env()?, format).await,
         Command::Completions { shell } => {

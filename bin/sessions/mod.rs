@@ -1,23 +1,18 @@
 //! `acpd sessions`.
 
 pub mod attach;
+pub mod export;
 mod list;
 mod show;
 mod verify;
 
-use std::fs::File;
-use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use acpd_home::Home;
 use acpd_rpc::Code;
 use acpd_server::local::{Archive, Branch, Close, Delete, Local, Rename, Resolve, Show};
-use acpd_supervisor::Supervisor;
 use acpd_supervisor::api::{Batch, BranchSession, RecordId};
-use acpd_supervisor::export;
 use acpd_transcript::Store;
-use anyhow::Context;
 use clap::Subcommand;
 use uuid::Uuid;
 
@@ -101,15 +96,8 @@ pub enum SessionsCommand {
         #[arg(long, short)]
         yes: bool,
     },
-    /// Write a session as a document
-    Export {
-        id: String,
-        #[arg(long, default_value = "md", value_parser = ["md", "html", "json", "jsonl"])]
-        format: String,
-        /// A file to make [default: stdout]
-        #[arg(long, short, value_name = "FILE")]
-        output: Option<PathBuf>,
-    },
+    /// Write a session as a document, or sessions as Agent Session Records
+    Export(export::ExportArgs),
     /// Read transcripts whole and report damage; nothing is changed
     Verify {
         /// The sessions to check [default: all]
@@ -193,9 +181,7 @@ pub async fn run(home: Home, command: SessionsCommand) -> anyhow::Result<ExitCod
             })
             .await?;
         }
-        SessionsCommand::Export { id, format, output } => {
-            write_export(home, resolve(id).await?, serde_json::from_value(format.into())?, output).await?
-        }
+        SessionsCommand::Export(args) => return export::run(home, &supervisor, args).await,
         SessionsCommand::Verify { ids, format } => {
             let mut files = if ids.is_empty() { store.files()? } else { Vec::new() };
             files.extend(resolve_all(&supervisor, ids).await?.into_iter().map(|id| store.path(id)));
@@ -264,24 +250,4 @@ async fn confirm_delete(supervisor: &Local, ids: &[Uuid]) -> anyhow::Result<()> 
         output::note(&format!("{}  {about}", output::short(session_id)));
     }
     output::confirm(&format!("Delete {} for good?", output::count(ids.len(), "session")))
-}
-
-async fn write_export(
-    home: Home,
-    id: Uuid,
-    format: export::Format,
-    path: Option<PathBuf>,
-) -> anyhow::Result<()> {
-    let pieces = Supervisor::new(home, "/".into(), None)?.export(id, format).await?;
-    let create =
-        |path: &PathBuf| File::create_new(path).with_context(|| format!("cannot make {}", path.display()));
-    let mut file = path.as_ref().map(create).transpose()?;
-    for piece in pieces {
-        match &mut file {
-            Some(file) => file.write_all(piece?.as_bytes())?,
-            None if std::io::stdout().is_terminal() => output::print(&piece?)?,
-            None => std::io::stdout().write_all(piece?.as_bytes())?,
-        }
-    }
-    Ok(())
 }

@@ -56,6 +56,7 @@ impl Session {
             );
             return Err(fault.with("limit", MOST_QUEUED).with("pendingCount", summary.queued.len()));
         }
+        let scheduled = matches!(sender, Sender::Task(_)).then_some(true);
         let (prompt_id, reply_to, other_params) = match sender {
             Sender::Supervisor => (Uuid::new_v4().to_string(), None, None),
             Sender::Task(prompt_id) => (prompt_id.to_string(), None, None),
@@ -69,12 +70,13 @@ impl Session {
             event_epoch: summary.epoch,
         };
         if summary.is_busy() {
-            let entry = Entry::new(&PromptQueued { prompt_id, text, prompt, other_params, reply_to });
+            let entry =
+                Entry::new(&PromptQueued { prompt_id, text, prompt, other_params, reply_to, scheduled });
             writer
                 .commit(|writer| writer.append(&entry.prompt(Some(&accepted.prompt_id)).client(client_id)))
                 .map_err(Fault::storage)?;
         } else {
-            let started = TurnStarted { prompt_id, text, reply_to };
+            let started = TurnStarted { prompt_id, text, reply_to, scheduled };
             writer.commit(|writer| start(writer, &started, &prompt, client_id)).map_err(Fault::storage)?;
             self.progress.unsent = Some((prompt, other_params));
         }
@@ -91,13 +93,13 @@ impl Session {
             return false;
         };
         match store.record(id, next.accepted_seq, |record| record.read()) {
-            Ok(Some(PromptQueued { prompt_id, text, prompt, other_params, reply_to })) => {
+            Ok(Some(PromptQueued { prompt_id, text, prompt, other_params, reply_to, scheduled })) => {
                 let (entry, client_id) = (
                     Entry::new(&PromptDequeued { prompt_id: prompt_id.clone(), text: text.clone() }),
                     next.client_id.as_deref(),
                 );
                 writer.append(&entry.prompt(Some(&prompt_id)).client(client_id));
-                start(writer, &TurnStarted { prompt_id, text, reply_to }, &prompt, client_id);
+                start(writer, &TurnStarted { prompt_id, text, reply_to, scheduled }, &prompt, client_id);
                 self.progress.unsent = Some((prompt, other_params));
             }
             _ => end(

@@ -19,6 +19,8 @@ pub struct Config {
     /// Goes into every reference to a session of this installation.
     pub namespace: Option<String>,
     pub max_awake: usize,
+    /// Regular expressions for more secrets to keep out of exports.
+    pub redact: Vec<String>,
     idle_seconds: u32,
     sleep_seconds: u32,
     spare_seconds: u32,
@@ -53,6 +55,7 @@ impl Default for Config {
             max_sessions: 2_000,
             namespace: None,
             max_awake: 12,
+            redact: Vec::new(),
             idle_seconds: 300,
             sleep_seconds: 600,
             spare_seconds: 300,
@@ -84,6 +87,11 @@ impl Config {
 
     pub fn spare_lifetime(&self) -> Duration {
         Duration::from_secs(self.spare_seconds.into())
+    }
+
+    /// The names and values in every agent's `env`.
+    pub fn agent_variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.agents.values().flat_map(|agent| &agent.env).map(|(name, value)| (&**name, &**value))
     }
 
     /// How long a session with no turn and no client stays live.

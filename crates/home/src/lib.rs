@@ -77,6 +77,11 @@ impl Home {
         self.config.join("config.toml")
     }
 
+    /// Not with the data, which may be copied to a machine where the command is another program.
+    pub fn source_consent(&self, agent: &str) -> PathBuf {
+        self.state.join("sources").join(format!("{agent}.json"))
+    }
+
     pub fn data(&self) -> &Path {
         &self.data
     }

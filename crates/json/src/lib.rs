@@ -4,6 +4,7 @@
 //! sends may pass through it. These types keep the text, and never recurse into it.
 
 mod object;
+pub mod parsed;
 
 use std::borrow::Cow;
 use std::fmt;

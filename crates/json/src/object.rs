@@ -89,6 +89,11 @@ impl<'a> Object<'a> {
         self
     }
 
+    /// For a name that is not there yet, which saves the search.
+    pub fn push_json(&mut self, name: &str, json: &'a str) {
+        self.members.push((crate::to_string(&name).into(), json.into()));
+    }
+
     /// Changes the object under `name`, making it first if there is none.
     pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Object<'_>)) -> &mut Self {
         let mut member = self.object(name);

@@ -38,6 +38,12 @@ pub fn boot_id() -> String {
     output_of("/usr/sbin/sysctl", &["-n", "kern.bootsessionuuid"]).trim().to_owned()
 }
 
+/// The most memory that this process has had resident, in bytes. Only Linux says.
+pub fn peak_memory() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+}
+
 #[cfg(not(target_os = "linux"))]
 fn output_of(program: &str, args: &[&str]) -> String {
     let output = std::process::Command::new(program).args(args).output();

@@ -4,6 +4,7 @@ mod events;
 pub mod front;
 mod http;
 pub mod local;
+pub mod records;
 pub mod schemas;
 pub mod sign_in;
 

@@ -13,6 +13,8 @@ pub fn all() -> Vec<(&'static str, Value)> {
     vec![
         ("transcript.schema.json", transcript()),
         ("control.schema.json", control()),
+        ("manifest.schema.json", schemars::schema_for!(acpd_asr::bundle::Manifest).to_value()),
+        ("receipt.schema.json", schemars::schema_for!(acpd_asr::receipt::Receipt).to_value()),
         ("openapi.json", crate::http::openapi()),
     ]
 }

@@ -204,6 +204,8 @@ payloads! {
         /// The other params of the client's `session/prompt`, such as `_meta`.
         pub other_params: Option<Raw>,
         pub reply_to: Option<Raw>,
+        /// As in `turn_started`.
+        pub scheduled: Option<bool>,
     }
 
     pub struct PromptDequeued {
@@ -224,6 +226,8 @@ payloads! {
         pub text: String,
         /// The JSON-RPC id of the prompt, if an ACP client sent it.
         pub reply_to: Option<Raw>,
+        /// Present if a scheduled task sent it.
+        pub scheduled: Option<bool>,
     }
 
     pub struct PromptCancelled {}

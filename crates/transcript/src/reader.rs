@@ -32,6 +32,7 @@ pub(crate) struct Reader {
     origin: u64,
     next: usize,
     read_size: usize,
+    pub bytes_read: u64,
     /// Gathered only if set.
     pub damage: Option<Vec<Damage>>,
 }
@@ -39,7 +40,16 @@ pub(crate) struct Reader {
 impl Reader {
     pub fn new(file: File) -> io::Result<Self> {
         let end = file.metadata()?.len();
-        Ok(Self { file, end, buffer: Vec::new(), origin: 0, next: 0, read_size: FIRST_READ, damage: None })
+        Ok(Self {
+            file,
+            end,
+            buffer: Vec::new(),
+            origin: 0,
+            next: 0,
+            read_size: FIRST_READ,
+            bytes_read: 0,
+            damage: None,
+        })
     }
 
     /// The offset of the first byte that has not been visited.
@@ -52,10 +62,36 @@ impl Reader {
         (self.origin, self.next, self.read_size) = (offset, 0, FIRST_READ);
     }
 
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
     /// Shows `visit` each record and the offsets that it spans. After a break, reading goes on with the next.
     pub fn visit(
         &mut self,
         mut visit: impl FnMut(&Record, Range<u64>) -> ControlFlow<()>,
+    ) -> io::Result<ControlFlow<()>> {
+        let mut damage = self.damage.take();
+        let flow = self.visit_all(|record, span| {
+            let (offset, bytes) = (span.start, span.end - span.start);
+            match (record, &mut damage) {
+                (Some(record), _) => return visit(record, span),
+                (None, Some(damage)) => match damage.last_mut() {
+                    Some(last) if last.offset + last.bytes == offset => last.bytes += bytes,
+                    _ => damage.push(Damage { offset, bytes }),
+                },
+                (None, None) => {}
+            }
+            ControlFlow::Continue(())
+        });
+        self.damage = damage;
+        flow
+    }
+
+    /// Also shows the bytes that hold no record.
+    pub fn visit_all(
+        &mut self,
+        mut visit: impl FnMut(Option<&Record>, Range<u64>) -> ControlFlow<()>,
     ) -> io::Result<ControlFlow<()>> {
         while let Some(line) = self.next_line()? {
             let (offset, bytes) = (self.origin + line.start as u64, &self.buffer[line.clone()]);
@@ -66,17 +102,8 @@ impl Reader {
                 None => salvage(bytes),
             };
             self.next = line.start + length;
-            match (record, &mut self.damage) {
-                (Some(record), _) => {
-                    if visit(&record, offset..offset + length as u64).is_break() {
-                        return Ok(ControlFlow::Break(()));
-                    }
-                }
-                (None, Some(damage)) => match damage.last_mut() {
-                    Some(last) if last.offset + last.bytes == offset => last.bytes += length as u64,
-                    _ => damage.push(Damage { offset, bytes: length as u64 }),
-                },
-                (None, None) => {}
+            if visit(record.as_ref(), offset..offset + length as u64).is_break() {
+                return Ok(ControlFlow::Break(()));
             }
         }
         if self.buffer.capacity() > 4 * LARGEST_READ {
@@ -114,11 +141,12 @@ impl Reader {
         self.buffer.resize(held + wanted, 0);
         let read = self.file.read_at(&mut self.buffer[held..], from);
         self.buffer.truncate(held + read.as_ref().map_or(0, |read| *read));
+        self.bytes_read += (self.buffer.len() - held) as u64;
         Ok(read? > 0)
     }
 
     /// Moves to the first line that starts at or after `offset`.
-    fn seek_line(&mut self, offset: u64) -> io::Result<()> {
+    pub fn seek_line(&mut self, offset: u64) -> io::Result<()> {
         self.seek(offset.saturating_sub(1));
         if offset > 0 {
             self.next_line()?;

@@ -175,7 +175,7 @@ impl Summary {
     }
 
     fn start_turn(&mut self, record: &Record) {
-        let Some(TurnStarted { prompt_id, text, reply_to }) = record.read() else { return };
+        let Some(TurnStarted { prompt_id, text, reply_to, .. }) = record.read() else { return };
         if self.title.is_none() {
             self.entitle(Some(update::preview(&text, TITLE_FROM_PROMPT)), TitleSource::Prompt);
         }

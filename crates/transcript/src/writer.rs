@@ -19,7 +19,7 @@ const MOST_UNSYNCED: usize = 4 << 20;
 /// Enough to hold a `session_closed` record.
 const MOST_UNSYNCED_AT_CLOSE: usize = 256;
 /// More records than a power cut can take, so that no `seq` that a client saw is ever used again.
-const SEQ_GAP_AFTER_LOSS: u64 = 1 << 22;
+pub(crate) const SEQ_GAP_AFTER_LOSS: u64 = 1 << 22;
 
 /// Appends records, and folds them as it goes.
 ///

@@ -9,6 +9,7 @@ mod extract;
 mod lists;
 mod metrics;
 mod organize;
+mod records;
 mod route;
 mod sessions;
 mod sign_in;
@@ -45,6 +46,7 @@ fn routes() -> impl Iterator<Item = Route> {
         turns::routes(),
         organize::routes(),
         commits::routes(),
+        records::routes(),
         tasks::routes(),
         metrics::routes(),
         acp::routes(),
