@@ -4,6 +4,7 @@ mod clients;
 mod console;
 mod git;
 mod harness;
+mod records;
 mod reliability;
 mod schemas;
 mod sessions;

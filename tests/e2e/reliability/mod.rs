@@ -10,5 +10,5 @@ mod limits;
 mod scale;
 mod storage;
 mod supervisor;
-mod support;
+pub mod support;
 mod survival;

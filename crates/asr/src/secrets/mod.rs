@@ -1,5 +1,8 @@
 //! Finds known kinds of secret in text. When in doubt it hides too much.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -9,7 +12,7 @@ use regex::bytes::Regex as BytesRegex;
 pub const MARK: &str = "[REDACTED]";
 
 /// Secrets that are known by their own shape. Each has one group, which is the part to hide.
-/// A token may have been cut short, as in a title, so the least lengths are below the real ones.
+/// A token may have been cut short, so the least lengths are below the real ones.
 const SHAPES: &[&str] = &[
     r"((?:gh[pousr]_|github_pat_|glpat-|[sr]k_(?:live|test)_|whsec_|dop_v1_|AGE-SECRET-KEY-)[\w-]{8,})",
     r"((?:sk-(?:ant|proj|or)-|xox[a-z]-|xapp-\d|ya29\.|GOCSPX-|pypi-AgE)[\w-]{6,})",
@@ -17,7 +20,7 @@ const SHAPES: &[&str] = &[
     r"(A[KS]IA[A-Z0-9]{12,}|AIza[\w-]{16,})",
     r"(eyJ[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]*)?)",
     r"(-----BEGIN[A-Z0-9 ]* PRIVATE KEY[A-Z ]*-----(?s:(?:[^-]|-{1,4}[^-])*)(?:-----END[A-Z0-9 ]*-----)?)",
-    r#"://([^\s/:@"']*:(?:[^\s/"']+|[^\s\d"'][^\s"']*)|[\w.~%-]{16,})@"#,
+    r#"://([^\s/:@"']*:(?:[^\s\d"'][^\s"']*|[^\s/"']+)|[\w.~%-]{16,})@"#,
     r"(?:slack\.com/services|discord\.com/api/webhooks)/([\w/-]+)",
     r#"(?:-u|--user) ["']?([^\s:"']+:[^\s"'\d$][^\s"']{3,})"#,
     // What is encoded cannot be searched.
@@ -116,6 +119,12 @@ impl Secrets {
     /// A title is often the start of a prompt, and so may end inside a secret that `find` needs whole.
     pub fn find_in_title(&self, title: &str) -> Vec<Range<usize>> {
         let mut found = self.find(title);
+        // A branch's title ends in its number.
+        let cut = title.rsplit_once('(').filter(|_| title.ends_with(')')).map_or(title, |(cut, _)| cut);
+        let cut = cut.trim_end_matches(['.', '…']);
+        let completed = format!("{cut}{}", "A".repeat(32));
+        let last = self.shapes.find_iter(completed.as_bytes()).last();
+        found.extend(last.filter(|last| last.end() > cut.len()).map(|last| last.start()..cut.len()));
         for start in self.values.iter().map(|value| &value[..value.floor_char_boundary(6)]) {
             found.extend(title.match_indices(start).map(|(at, _)| at..at + run(&title[at..], |b| b != b' ')));
         }
