@@ -177,6 +177,10 @@ class Server extends Program {
     return (await this.#open('POST', route, body)).json();
   }
 
+  async cancel(id) {
+    await this.#open('POST', `/session/${id}/cancel`, {});
+  }
+
   async close(id) {
     await this.#open('DELETE', `/session/${id}`);
   }

@@ -4,6 +4,7 @@
 #   run.sh --test-name-pattern=gemini            the tests of one agent
 #   run.sh interop/acpx.test.mjs                 one file
 # ACPD names the binary [target/release/acpd], and ACPD_PEERS the folder for the peers [~/.cache/acpd-peers].
+# ASR_CHECK may name a program that checks Agent Session Record files.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=interop/peers/env.sh
