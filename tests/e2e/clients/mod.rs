@@ -13,5 +13,5 @@ mod schedule;
 mod service;
 mod support;
 mod tasks;
-mod terminal;
+pub mod terminal;
 mod typing;

@@ -20,6 +20,8 @@ pub struct Terminal {
     device: File,
     output: Receiver<Vec<u8>>,
     screen: vt100::Parser,
+    /// All that the screen has been sent, erased or not.
+    pub shown: Vec<u8>,
 }
 
 impl Terminal {
@@ -46,6 +48,7 @@ impl Terminal {
             keyboard,
             device,
             output,
+            shown: Vec::new(),
             screen: vt100::Parser::new(HEIGHT.try_into().unwrap(), WIDTH.try_into().unwrap(), 0),
         }
     }
@@ -66,6 +69,7 @@ impl Terminal {
                 panic!("the screen stays at:\n{text}")
             };
             self.screen.process(&bytes);
+            self.shown.extend(bytes);
         }
     }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::support::*;
+use crate::clients::terminal::Terminal;
 use crate::harness::{World, eventually, string};
 use crate::reliability::support::{contents, stored, tree};
 
@@ -264,4 +265,15 @@ fn exports_that_overlap_or_are_killed_leave_a_whole_bundle() {
     }
     assert_eq!(bundle(&world, &[])["replaced"], 0);
     assert_eq!((assert_whole(&world), tree(&world.path("bundle")).len()), (24, 26));
+}
+
+#[test]
+fn a_terminal_shows_progress_and_then_only_the_receipt() {
+    let mut world = World::new();
+    world.env.push(("TERM".into(), "xterm".into()));
+    chat(&world, 3);
+    let mut terminal = Terminal::run(&world, &export(&["--output", "out"]));
+    let screen = terminal.until(|screen| screen.contains("and converted"));
+    assert!(screen.starts_with("out: 1 added, 0 appended to"), "{screen}");
+    assert!(String::from_utf8_lossy(&terminal.shown).contains(" KiB of ") && terminal.wait() == 0);
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::support::*;
+use crate::clients::terminal::Terminal;
 use crate::harness::{World, string};
 
 fn file(world: &World, agent: &str) -> PathBuf {
@@ -146,4 +147,21 @@ fn a_bad_discovery_file_is_explained_and_hides_no_other() {
     }
     assert_eq!(refusal(&world, &["sources", "export", "absent"]).0, 3);
     assert_eq!(refusal(&world, &["sources", "revoke", "../token"]).0, 2);
+}
+
+#[test]
+fn in_a_terminal_the_user_is_asked_and_the_output_stays_text() {
+    let world = World::new();
+    declare(&world, "goose", "\x1b[2Jlast");
+    for (answer, status) in [("\n", 1), ("y\n", 0)] {
+        assert_not_run(&world, "goose", "is not allowed");
+        let mut terminal = Terminal::run(&world, &["sources", "allow", "goose"]);
+        terminal.ends_with("[y/N]");
+        terminal.press(answer);
+        assert_eq!(terminal.wait(), status);
+    }
+    assert_eq!(
+        Terminal::run(&world, &["sources", "export", "goose"]).ends_with("last").trim_end(),
+        "/\n\\u{1b}[2Jlast"
+    );
 }
