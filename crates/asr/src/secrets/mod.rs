@@ -199,9 +199,10 @@ fn value_after(name: &str, rest: &str) -> Option<Range<usize>> {
         _ => run(value, |byte| !byte.is_ascii_whitespace() && !b"\"'`\\&".contains(&byte)),
     };
     let (start, word) = (rest.len() - value.len(), &value[..length]);
-    let is_placeholder = word.starts_with(['{', '<', '[']) || is_variable(word);
+    let is_placeholder =
+        (word.starts_with(['{', '<', '[']) && word.contains(['}', '>', ']'])) || is_variable(word);
     let is_secret = match kind {
-        _ if length > LONGEST_WORD && !word.contains(' ') => true,
+        _ if length > LONGEST_WORD => true,
         _ if is_placeholder || length < 4 => false,
         Name::Doubtful => assigned.is_some() && looks_random(word),
         _ if assigned.is_none() => {

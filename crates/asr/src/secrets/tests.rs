@@ -62,6 +62,7 @@ fn values_are_known_by_their_place() {
         ("Authorization: @@\r\n", "Basic dXNlcjpwdw"),
         (r#"password = "@@""#, r#"correct \" horse"#),
         ("password: @@", "correcthorse"),
+        ("PASSWORD=@@", "{hunter2"),
         ("https://example.com/?key=@@", "0123456789abcdef"),
         ("SECRET_KEY_BASE=@@", "0123456789abcdef"),
         ("data:image/png;base64,@@)", "AAAA"),
