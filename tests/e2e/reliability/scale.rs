@@ -23,7 +23,10 @@ fn assert_little_memory(world: &World) {
     for kind in ["serve", "child", "keeper", "acp"].into_iter().filter(|_| cfg!(target_os = "linux")) {
         let peak = |pid| {
             let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-            status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<usize>().ok()
+            let kib = |name| status.split_once(name)?.1.split_whitespace().next()?.parse::<usize>().ok();
+            // Unoptimized code is several times the size of what users run, and grows with every feature.
+            let code = if cfg!(debug_assertions) { kib("RssFile:")? } else { 0 };
+            Some(kib("VmHWM:")?.saturating_sub(code))
         };
         if let Some(bytes) = world.pids(kind).into_iter().filter_map(peak).max().map(|kib| kib << 10) {
             println!("peak memory of {kind}: {} MB", bytes / 1_000_000);
