@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::staging::Staging;
 use crate::{AGENT, Error, FORMAT_VERSION, Level, Namespace, Policy, Result};
 
 const FILE: &str = "manifest.json";
@@ -56,7 +57,8 @@ pub struct Stored {
 
 impl Manifest {
     /// Reads the manifest of a bundle that `policy` may add to, or begins a bundle.
-    pub(super) fn open(store: &Store, folder: &Path, policy: &Policy) -> Result<Self> {
+    pub(super) fn open(store: &Store, staging: &Staging, policy: &Policy) -> Result<Self> {
+        let folder = staging.bundle;
         let path = folder.join(FILE);
         let refuse =
             |why: String| Err(Error::Refused(format!("{} {why}; choose another folder", folder.display())));
@@ -74,7 +76,7 @@ impl Manifest {
                 sessions: Vec::new(),
             };
             // At once, so that no stream is ever in a folder that does not say its level.
-            manifest.save(folder)?;
+            manifest.save(staging)?;
             return Ok(manifest);
         }
         match serde_json::from_str::<Self>(&acpd_home::read_text(&path)?) {
@@ -97,8 +99,8 @@ impl Manifest {
         }
     }
 
-    pub(super) fn save(&self, folder: &Path) -> Result<()> {
-        Ok(acpd_home::write_atomically(&folder.join(FILE), crate::pretty(self).as_bytes())?)
+    pub(super) fn save(&self, staging: &Staging) -> Result<()> {
+        staging.replace(FILE, crate::pretty(self).as_bytes())
     }
 
     pub(super) fn size(folder: &Path) -> u64 {

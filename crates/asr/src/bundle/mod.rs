@@ -51,9 +51,9 @@ pub fn export(
     let lock = File::open(folder).map_err(at(folder))?;
     lock.lock().map_err(at(folder))?;
     receipt.cost.bundle_bytes_read = Manifest::size(folder);
-    let mut manifest = Manifest::open(&store, folder, policy)?;
-
     let staging = Staging::new(folder)?;
+    let mut manifest = Manifest::open(&store, &staging, policy)?;
+
     let exporter = Exporter::new(&store, request, policy, &manifest, &staging);
     let mut changed = Vec::new();
     for id in ids {
@@ -96,7 +96,7 @@ pub fn export(
     {
         staging.commit(&files)?;
         manifest.select(entries);
-        manifest.save(folder)?;
+        manifest.save(&staging)?;
     }
     (receipt.cost.identity_index_bytes, receipt.cost.commit_ms) = (Manifest::size(folder), lap(&mut clock));
     Ok(receipt)

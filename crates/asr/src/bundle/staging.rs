@@ -22,7 +22,7 @@ const READ: usize = 64 << 10;
 const SYNCS_AT_ONCE: usize = 16;
 
 pub struct Staging<'a> {
-    bundle: &'a Path,
+    pub bundle: &'a Path,
     folder: PathBuf,
 }
 
@@ -113,6 +113,15 @@ impl<'a> Staging<'a> {
         let kept_as = format!("{SUPERSEDED}/{stem}.{}.jsonl", hex::encode(copy.digest.finalize()));
         fs::rename(&copy.path, self.path(&kept_as)).map_err(at(&copy.path))?;
         Ok(kept_as)
+    }
+
+    /// Replaces one file at once. A kill leaves nothing outside the staging folder.
+    pub fn replace(&self, name: &str, content: &[u8]) -> Result<()> {
+        let (mut draft, path) = (self.draft(name.to_owned())?, self.bundle.join(name));
+        draft.add(content)?;
+        sync(&draft.path)?;
+        fs::rename(&draft.path, &path).map_err(at(&path))?;
+        sync(self.bundle)
     }
 
     pub fn commit(&self, files: &[Staged]) -> Result<()> {
