@@ -20,8 +20,15 @@ for (const agent of AGENTS) {
 
     await server.turn(sessionId, 'RUNSHELL <<touch made && git add made && git commit -m Made>>');
     const sha = (await sh('git rev-parse HEAD')).trim();
+    if (agent === 'gemini') {
+      // Its shell turns git's hooks off, so its commits must be linked afterwards.
+      assert.deepEqual(await sessionsOfHead(), []);
+      await world.run(ACPD, 'git', 'enable', '--rewrite-notes', '--yes');
+      await world.run(ACPD, 'git', 'link', sessionId);
+    } else {
+      assert.deepEqual(world.payloads(sessionId, 'commit'), [{ sha, branch: 'topic', repository: world.cwd, subject: 'Made' }]);
+    }
     assert.deepEqual(await sessionsOfHead(), [sessionId]);
-    assert.deepEqual(world.payloads(sessionId, 'commit'), [{ sha, branch: 'topic', repository: world.cwd, subject: 'Made' }]);
 
     await sh('git commit -q --amend -m Reworded');
     assert.deepEqual(await sessionsOfHead(), [sessionId]);

@@ -87,7 +87,8 @@ impl Repo {
         // Those that were rewritten are still among this repository's objects. Another repository's are not.
         let names: Vec<String> = recorded.iter().map(|(.., commit)| commit.sha.clone()).collect();
         let mut here = Vec::new();
-        self.objects(&names, |at, content| here.extend(content.map(|_| recorded[at].clone())))?;
+        Self::at(&self.folder)
+            .objects(&names, |at, content| here.extend(content.map(|_| recorded[at].clone())))?;
         add_unreachable(&mut commits, here);
         Ok(commits)
     }

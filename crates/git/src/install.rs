@@ -11,12 +11,14 @@ use std::path::{Path, PathBuf};
 use acpd_home::{Home, at};
 use acpd_rpc::Result;
 use serde::Serialize;
+use uuid::Uuid;
 
 use crate::hook::Hook;
 use crate::repo::refused;
 use crate::{Choices, Repo};
 
 const MARK: &str = "#!/bin/sh\n# Written by `acpd git enable`, and removed by `acpd git disable`.\n";
+const SEAL: &str = "true # ";
 /// In the git folder. The config is included last, so it holds when a hook manager sets `core.hooksPath` again.
 const OVERLAY: &str = "acpd/hooks";
 const OVERLAY_CONFIG: &str = "acpd/hooks.config";
@@ -126,7 +128,7 @@ impl Repo {
         }
         let folders = [git_folder.join("hooks"), git_folder.join(OVERLAY)];
         for script in folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path()) {
-            if fs::read(&script).is_ok_and(|script| is_ours(&script)) {
+            if fs::read_to_string(&script).is_ok_and(|script| is_ours(&script)) {
                 fs::remove_file(&script).map_err(at(&script))?;
             }
         }
@@ -137,13 +139,15 @@ impl Repo {
     }
 }
 
-/// A script that someone has added to is theirs. What is left of ours in it does nothing once it is disabled.
-fn is_ours(script: &[u8]) -> bool {
-    script.starts_with(MARK.as_bytes()) && script.ends_with(END.as_bytes())
+/// The last line succeeds, so that no failure of ours can stop git. Its hash shows any later change.
+fn sealed(script: &str) -> String {
+    format!("{script}{SEAL}{}\n", Uuid::new_v5(&Uuid::nil(), script.as_bytes()).simple())
 }
 
-/// So that no failure of ours can stop git.
-const END: &str = "true\n";
+/// A script that someone has changed is theirs. What is left of ours in it does nothing once it is disabled.
+fn is_ours(script: &str) -> bool {
+    script.rsplit_once(SEAL).is_some_and(|(lines, _)| sealed(lines) == script)
+}
 
 /// The lines that run acpd. If this binary is gone, as after an upgrade, the one on PATH will do.
 fn call(home: &Home, hook: Hook, choices: Choices, feed: &str) -> Result<String> {
@@ -168,7 +172,7 @@ fn write_script(path: &Path, lines: &str) -> Result<()> {
         fs::create_dir_all(folder)?;
         let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o777)).tempfile_in(folder)?;
         let file = file.into_temp_path();
-        fs::write(&file, [MARK, lines, END].concat())?;
+        fs::write(&file, sealed(&[MARK, lines].concat()))?;
         Ok(file.persist_noclobber(path)?)
     };
     Ok(write().map_err(at(path))?)

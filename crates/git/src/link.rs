@@ -1,6 +1,7 @@
 //! What a commit's message and note say of sessions.
 
 use acpd_asr::SessionRef;
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -9,7 +10,7 @@ use crate::Note;
 use crate::message::{self, Field, is_web_url};
 
 /// What an id is an id of. Ids of different scopes never name the same thing, even if they are equal.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
     /// The id is an ASR session reference.
@@ -76,9 +77,13 @@ impl Link {
         }
     }
 
+    /// One of acpd's is the same session in any namespace.
+    fn identity(&self) -> Result<Uuid, (Scope, &str)> {
+        self.session_id.ok_or((self.scope, &self.id))
+    }
+
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        (self.scope, &self.id) == (other.scope, &other.id)
-            || self.session_id.is_some_and(|id| other.session_id == Some(id))
+        self.identity() == other.identity()
     }
 
     pub(crate) fn found(self, via: Via, url: Option<String>) -> Self {
@@ -88,18 +93,15 @@ impl Link {
 
 /// Each session once.
 pub(crate) fn distinct(found: impl IntoIterator<Item = Link>) -> Vec<Link> {
-    let mut links: Vec<Link> = Vec::new();
-    for link in found {
-        match links.iter_mut().find(|known| known.is_same(&link)) {
-            Some(known) => {
-                known.url = known.url.take().or(link.url);
-                let others: Vec<Via> = link.via.into_iter().filter(|via| !known.via.contains(via)).collect();
-                known.via.extend(others);
-            }
-            None => links.push(link),
-        }
+    let found = Vec::from_iter(found);
+    let mut links: IndexMap<_, Link> = IndexMap::new();
+    for link in &found {
+        let known = links.entry(link.identity()).or_insert_with(|| link.clone());
+        known.url = known.url.take().or(link.url.clone());
+        let others: Vec<&Via> = link.via.iter().filter(|via| !known.via.contains(via)).collect();
+        known.via.extend(others);
     }
-    links
+    links.into_values().collect()
 }
 
 pub(crate) fn links_of(message: &str, note: &str) -> Vec<Link> {

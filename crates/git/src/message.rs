@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use acpd_asr::{Reference, SessionRef};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::repo::is_object_name;
@@ -159,12 +160,10 @@ impl<'a> Draft<'a> {
     /// The message with each session once, in its last paragraph. `None` if it needs no change.
     pub fn with(&self, added: &[Trailer]) -> Option<Vec<u8>> {
         let own = self.trailers();
-        let mut all: Vec<Trailer> = Vec::new();
+        let mut all: IndexMap<SessionRef, Trailer> = IndexMap::new();
         for trailer in own.iter().map(|(_, trailer)| trailer).chain(added) {
-            match all.iter_mut().find(|known| is_same_session(&known.session, &trailer.session)) {
-                Some(known) => known.url = known.url.take().or(trailer.url.clone()),
-                None => all.push(trailer.clone()),
-            }
+            let known = all.entry(identity(&trailer.session)).or_insert_with(|| trailer.clone());
+            known.url = known.url.take().or(trailer.url.clone());
         }
         let block = self.trailer_block(&self.text);
         let is_in_place =
@@ -175,7 +174,7 @@ impl<'a> Draft<'a> {
         let mut kept = self.without(&own);
         while kept.pop_if(|line| !self.says_something(line)).is_some() {}
         let gap = if self.trailer_block(&kept).is_some() { "" } else { "\n" };
-        let trailers: String = all.iter().map(Trailer::to_string).collect();
+        let trailers: String = all.values().map(Trailer::to_string).collect();
         Some([ended(kept.concat()), gap.into(), trailers.into(), self.tail.concat()].concat())
     }
 
@@ -202,9 +201,9 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// One of ours is the same session in any namespace.
-pub(crate) fn is_same_session(a: &SessionRef, b: &SessionRef) -> bool {
-    a == b || a.acpd_id().is_some_and(|id| b.acpd_id() == Some(id))
+/// What tells sessions apart. One of ours is the same session in any namespace.
+pub(crate) fn identity(session: &SessionRef) -> SessionRef {
+    session.acpd_id().map_or_else(|| session.clone(), |id| SessionRef::ours(id, None))
 }
 
 fn ended(mut text: Vec<u8>) -> Vec<u8> {

@@ -2,9 +2,10 @@
 
 use acpd_asr::SessionRef;
 use acpd_json::{Object, Raw};
+use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use crate::message::{is_same_session, is_web_url};
+use crate::message::{identity, is_web_url};
 
 const VERSION_KEY: &str = "agentSessionNotes";
 const VERSION: &str = "0.1";
@@ -17,7 +18,8 @@ const MOST_FAILURES: usize = 16;
 pub struct Note {
     /// Its members but for the entries, if it has a document of a format that we know.
     members: Option<Raw>,
-    entries: Vec<(Option<SessionRef>, Raw)>,
+    /// By session, or by its text if it names none.
+    entries: IndexMap<Result<SessionRef, String>, Raw>,
     /// Runs of lines of any other format.
     foreign: Vec<Vec<u8>>,
 }
@@ -87,21 +89,22 @@ impl Note {
 
     /// Each session, and its URL.
     pub(crate) fn sessions(&self) -> impl Iterator<Item = (SessionRef, Option<String>)> {
-        let url = |entry: &Raw| entry.object().text("url").filter(|url| is_web_url(url));
-        self.entries.iter().filter_map(move |(session, entry)| Some((session.clone()?, url(entry))))
+        let read =
+            |entry: Object| Some((entry.read("session")?, entry.text("url").filter(|url| is_web_url(url))));
+        self.entries.values().map(Raw::object).filter_map(read)
     }
 
     /// Makes this the union of both.
     pub(crate) fn merge(&mut self, other: &Self) {
         other.members.iter().for_each(|members| self.add_members(&members.object()));
-        other.entries.iter().for_each(|(_, entry)| self.add_entry(entry.get()));
+        other.entries.values().for_each(|entry| self.add_entry(entry.get()));
         other.foreign.iter().for_each(|text| self.add_text(text));
     }
 
     /// The document is on one line, so that it also comes whole through git's `cat_sort_uniq`.
     pub fn to_bytes(&self) -> Vec<u8> {
         let document = self.members.iter().map(|members| {
-            let entries = acpd_json::array(self.entries.iter().map(|(_, entry)| entry.get()));
+            let entries = acpd_json::array(self.entries.values().map(Raw::get));
             acpd_json::one_line(&members.object().set_json("sessions", entries).to_json()).as_bytes().to_vec()
         });
         let mut bytes = document.chain(self.foreign.iter().cloned()).collect::<Vec<_>>().join(&b"\n\n"[..]);
@@ -122,15 +125,12 @@ impl Note {
 
     fn add_entry(&mut self, json: &str) {
         let added = Object::or_empty(json);
-        let session: Option<SessionRef> = added.read("session");
-        let known = self.entries.iter_mut().find(|(known, entry)| match (known, &session) {
-            (Some(known), Some(session)) => is_same_session(known, session),
-            _ => acpd_json::one_line(entry.get()) == acpd_json::one_line(json),
-        });
-        match known {
-            Some((Some(_), entry)) => *entry = joined_entry(entry.object(), &added),
+        let session = added.read("session").map(|session| identity(&session));
+        let (is_session, key) = (session.is_some(), session.ok_or_else(|| acpd_json::one_line(json).into()));
+        match self.entries.get_mut(&key) {
+            Some(known) if is_session => *known = joined_entry(known.object(), &added),
             Some(_) => {}
-            None => self.entries.push((session, Raw::from_parsed(json))),
+            None => _ = self.entries.insert(key, Raw::from_parsed(json)),
         }
     }
 

@@ -6,15 +6,16 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use acpd_asr::SessionRef;
+use acpd_asr::{Level, Policy, SessionRef, Stream};
 use acpd_home::Home;
 use acpd_rpc::Result;
 use acpd_transcript::payload::Commit;
 use acpd_transcript::{History, Store};
+use sha2::{Digest as _, Sha256};
 use uuid::Uuid;
 
 use crate::note::{Digest, Entry};
-use crate::repo::{bad_input, is_object_name, refused};
+use crate::repo::{bad_input, failed, is_object_name, refused};
 use crate::{Note, Repo};
 
 pub const NOTES_REF: &str = "refs/notes/agent-sessions";
@@ -128,7 +129,7 @@ impl Repo {
         let stored = session.acpd_id().filter(|id| store.path(*id).exists());
         // In this order, so that the capture of a live session holds every record that is cited.
         let recorded = stored.map(|id| recorded_commits(&store, id)).transpose()?.unwrap_or_default();
-        let capture: Option<(String, u64)> = None;
+        let capture = stored.map(|id| capture_of(home, &store, id).map_err(failed)).transpose()?;
         let url = stored.and(self.settings()?.url_of(session));
         let note = |commit: &String| {
             let records = recorded.iter().filter(|(_, _, recorded)| recorded.sha == *commit);
@@ -143,6 +144,16 @@ impl Repo {
             self.add_notes(&commits.iter().map(|commit| (commit.clone(), note(commit))).collect())?;
         Ok((commits, changed))
     }
+}
+
+/// The SHA-256 and the record count of what `acpd sessions export` gives for a session now.
+fn capture_of(home: &Home, store: &Store, id: Uuid) -> acpd_asr::Result<(String, u64)> {
+    let mut stream = Stream::open(store, id, Policy::load(home, Level::default())?.into())?;
+    let mut hash = Sha256::new();
+    while let Some(piece) = stream.next_piece()? {
+        hash.update(piece);
+    }
+    Ok((hex::encode(hash.finalize()), stream.reading().record_count))
 }
 
 /// The `commit` records of a transcript, each with its `seq` and time.

@@ -40,7 +40,7 @@ impl Repo {
         Ok(repo)
     }
 
-    /// The one that holds `folder`, whatever this process's environment names.
+    /// The one that holds `folder`, whatever this process's environment names. It reaches no remote.
     pub(crate) fn at(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), is_callers: false }
     }
@@ -57,15 +57,19 @@ impl Repo {
         git.args(args).current_dir(&self.folder).env("GIT_FLUSH", "0");
         if !self.is_callers {
             git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_COMMON_DIR");
+            // A partial clone would fetch what it lacks, by whatever command its config names.
+            git.env("GIT_ALLOW_PROTOCOL", "");
         }
-        // A file cannot fill as a pipe can, so nobody need read it meanwhile.
-        let mut errors = tempfile::tempfile().map_err(failed)?;
-        git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone().map_err(failed)?);
+        git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut git = git.spawn().map_err(|error| failed(format!("cannot run git: {error}")))?;
-        let (Some(mut stdin), Some(stdout)) = (git.stdin.take(), git.stdout.take()) else {
-            unreachable!("both are piped")
+        let (Some(mut stdin), Some(stdout), Some(mut stderr)) =
+            (git.stdin.take(), git.stdout.take(), git.stderr.take())
+        else {
+            unreachable!("all three are piped")
         };
+        let mut said = Vec::new();
         let read = std::thread::scope(|scope| {
+            scope.spawn(|| stderr.read_to_end(&mut said));
             match input {
                 [] => drop(stdin),
                 _ => drop(scope.spawn(move || stdin.write_all(input))),
@@ -73,15 +77,11 @@ impl Repo {
             read(&mut BufReader::with_capacity(64 << 10, stdout))
         });
         let status = git.wait().map_err(failed)?;
-        if status.success() {
-            return read.map_err(failed);
+        match String::from_utf8_lossy(&said).trim() {
+            _ if status.success() => read.map_err(failed),
+            "" => Err(failed(format!("git ended with {status}"))),
+            said => Err(failed(format!("git: {}", said.trim_start_matches("fatal: ")))),
         }
-        let mut said = Vec::new();
-        io::Seek::rewind(&mut errors).and_then(|()| errors.read_to_end(&mut said)).map_err(failed)?;
-        Err(failed(match String::from_utf8_lossy(&said).trim() {
-            "" => format!("git ended with {status}"),
-            said => format!("git: {}", said.trim_start_matches("fatal: ")),
-        }))
     }
 
     pub(crate) fn bytes(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {

@@ -56,6 +56,15 @@ fn existing_hooks_run_unchanged_with_their_input_and_their_veto() {
 }
 
 #[test]
+fn a_hook_of_ours_that_someone_has_changed_is_kept_and_adds_nothing_once_disabled() {
+    let world = World::new();
+    let tree = Tree::enabled(&world, "--trailers");
+    tree.sh("echo 'touch ~/ran || true' >>.git/hooks/prepare-commit-msg && acpd git disable");
+    tree.by(A).commit("one");
+    assert_eq!((tree.message(), world.path("ran").exists()), ("one\n".into(), true));
+}
+
+#[test]
 fn a_tracked_hooks_path_is_left_alone_and_can_be_set_again() {
     let world = World::new();
     let tree = Tree::new(&world);

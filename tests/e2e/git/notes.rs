@@ -1,6 +1,7 @@
 //! Notes are a union by session, across tools, rewrites, writers and clones.
 
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use super::*;
 
@@ -43,6 +44,11 @@ fn link_gives_the_records_and_the_digest_of_the_exported_stream() {
         &world.records(&id).into_iter().find(|record| record["systemPayload"]["sha"] == sha).unwrap()["seq"];
     let entry = &document(&tree, "HEAD")["sessions"][0];
     assert_eq!(entry["records"], json!([format!("r{seq}")]));
+    let stream = world.stdout(&["sessions", "export", "--format", "agent-session", "--session", &id]);
+    assert_eq!(entry["digest"], json!({ "alg": "sha256", "value": hex::encode(Sha256::digest(&stream)) }));
+    assert_eq!(entry["recordCount"], stream.lines().count());
+    let mut records = stream.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    assert_eq!(records.find(|record| record["id"] == entry["records"][0]).unwrap()["commit"], sha);
     assert_eq!(document(&tree, "HEAD~")["sessions"][0].get("records"), None);
     assert!(tree.sh(&format!("acpd git link {id}")).contains("0 notes changed"));
 

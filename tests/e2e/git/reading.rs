@@ -177,6 +177,25 @@ fn a_sessions_commits_are_on_any_branch_and_a_rewritten_one_is_marked() {
 }
 
 #[test]
+fn the_route_runs_no_command_that_a_repository_names() {
+    let world = World::new();
+    let (tree, server) = (Tree::new(&world), world.serve());
+    let id = server.create(json!({}));
+    tree.commit("one");
+    script(&world.path("planted"), "touch ~/ran");
+    tree.sh(&format!(
+        "acpd git link {id}; note=$(git notes --ref={NOTES} list HEAD); rm -f .git/objects/*/${{note#??}}
+         git remote add origin host.invalid:app; git config remote.origin.promisor true
+         for key in core.sshCommand core.fsmonitor core.pager gpg.program; do git config $key ~/planted; done
+         git config log.showSignature true"
+    ));
+    server.get(&format!("/session/{id}/commits")).ok();
+    assert!(!world.path("ran").exists());
+    tree.run(&format!("git log --notes={NOTES}"));
+    assert!(world.path("ran").exists());
+}
+
+#[test]
 fn blame_gives_each_line_the_sessions_of_its_commit() {
     let world = World::new();
     let tree = Tree::enabled(&world, "--trailers");
