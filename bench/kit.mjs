@@ -98,10 +98,12 @@ const model = spawn(process.execPath, [`${here}/mock-model.mjs`, '0'], { stdio: 
 const modelPort = String((await once(model.stdout, 'data'))[0]).match(/\d+/)[0];
 export const envOf = (home) => ({ PATH, PEERS, HOME: home, ACPD_HOME: `${home}/acpd`, TOKEN });
 
+export const qwenCommand = (home) => [`${here}/agent.sh`, 'qwen', home, modelPort];
+
 // `agent` picks what acpd runs; qwen serve can run only its own.
 export async function launch(who, name, agent = 'qwen') {
   const home = folder(who, name), workspace = folder(who, name, 'ws'), port = await freePort();
-  const agentFlags = { demo: ['--agent', 'demo'], burst: ['--agent-command', BURST], qwen: ['--agent-command', `${here}/agent.sh qwen ${home} ${modelPort}`] }[agent];
+  const agentFlags = { demo: ['--agent', 'demo'], burst: ['--agent-command', BURST], qwen: ['--agent-command', qwenCommand(home).join(' ')] }[agent];
   const [command, ...args] = who === 'acpd' ? [ACPD, 'serve', '--port', port, '--token', TOKEN, '--workspace', workspace, ...agentFlags]
     : [`${here}/qwen-serve.sh`, port, workspace, home, modelPort];
   return new Daemon(home, port, spawn(command, args.map(String), { env: envOf(home), stdio: 'ignore' }));
@@ -116,8 +118,15 @@ export async function editor(home, [command, ...args]) {
   const ask = async (method, params) => {
     send(method, params);
     for (let text = ''; ;) {
-      text += (await once(child.stdout, 'data'))[0];
-      const reply = text.split('\n').slice(0, -1).map((line) => JSON.parse(line)).find((message) => message.id === id && !message.method);
+      const lines = (text + (await once(child.stdout, 'data'))[0]).split('\n');
+      text = lines.pop();
+      const messages = lines.map((line) => JSON.parse(line));
+      // Qwen Code waits 2 s for an answer to a request of its own.
+      for (const asked of messages.filter((message) => message.method && 'id' in message)) {
+        child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: asked.id, error: { code: -32601, message: 'Method not found' } })}\n`);
+      }
+      const reply = messages.find((message) => message.id === id && !message.method);
+      if (reply?.error) throw new Error(`${method}: ${reply.error.message}`);
       if (reply) return reply.result;
     }
   };

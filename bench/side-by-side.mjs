@@ -1,4 +1,4 @@
-// Times acpd beside its peers on the same work, on loopback. Parts: start, agent, list, history, relay.
+// Times acpd beside its peers on the same work, on loopback. Parts: start, agent, list, history, alone, relay.
 import { execFileSync, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 import {
   ACPD, BURST, Daemon, INITIALIZE, TOKEN, editor, endAll, envOf, folder, freePort, median, medianOf, megabytes, ms, note,
-  pidsUnder, run, say, scan, started, table,
+  pidsUnder, qwenCommand, run, say, scan, started, table,
 } from './kit.mjs';
 
 const SESSIONS = Number(process.env.SESSIONS ?? 10_000), TURNS = 500, TURN_BYTES = 40_000, CHUNKS = 100_000;
@@ -119,6 +119,20 @@ const perDaemon = {
   },
 };
 
+/** The least that any process per session can take: the agent alone on a pipe, started and initialized beforehand. */
+async function agentAlone() {
+  const home = folder('pipe', 'agent');
+  note('create to first reply (ms)', 'pipe', await medianOf(5, async () => {
+    const client = await editor(home, qwenCommand(home));
+    await sleep(3000);
+    const taken = await ms(async () => {
+      const { sessionId } = await client.ask('session/new', { cwd: `${home}/ws`, mcpServers: [] });
+      await client.ask('session/prompt', { sessionId, ...say('hello') });
+    });
+    return await endAll(home), taken;
+  }));
+}
+
 async function noteRelay(who, turn) {
   let delivered = CHUNKS;
   const time = await medianOf(5, () => ms(async () => { delivered = Math.min(delivered, await turn(`${CHUNKS} 100`)); }));
@@ -192,4 +206,4 @@ function printRatios() {
 }
 
 const both = (part) => async () => { for (const who of ['qwen', 'acpd']) await part(who); };
-await run({ ...Object.fromEntries(Object.entries(perDaemon).map(([name, part]) => [name, both(part)])), relay }, printRatios);
+await run({ ...Object.fromEntries(Object.entries(perDaemon).map(([name, part]) => [name, both(part)])), alone: agentAlone, relay }, printRatios);

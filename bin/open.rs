@@ -29,8 +29,12 @@ pub async fn run(home: Home, OpenArgs { id, print }: OpenArgs) -> anyhow::Result
     let link = format!("{url}/{path}#code={}", issue_code(&home)?);
     output::print(&format!("{link}\n"))?;
     if !print {
-        let opened = if webbrowser::open(&link).is_ok() {
-            "Your browser is opening it."
+        // Other users can read a program's arguments, so the browser gets a private page that leads there.
+        let page = home.sign_ins().join("open.html");
+        let redirect = format!("<!doctype html><meta http-equiv=\"refresh\" content=\"0; url={link}\">\n");
+        acpd_home::write_atomically(&page, redirect.as_bytes())?;
+        let opened = if page.to_str().is_some_and(|page| webbrowser::open(page).is_ok()) {
+            "Your browser is opening it; if that fails, paste it there."
         } else {
             "Open it in a browser."
         };

@@ -104,9 +104,12 @@ fn open_starts_a_supervisor_that_comes_back_on_its_port_and_hands_the_link_to_th
     let open: &[&str] = if cfg!(target_os = "linux") { &["open"] } else { &["open", "--print"] };
     let link = world.stdout(open);
     if open.len() == 1 {
-        eventually("the browser has the link", || {
-            (std::fs::read_to_string(&opened).ok()? == link).then_some(())
+        let given = eventually("the browser starts", || {
+            std::fs::read_to_string(&opened).ok().filter(|line| line.ends_with('\n'))
         });
+        assert!(!given.contains("code="), "{given}");
+        let page = std::fs::read_to_string(given.trim().trim_start_matches("file://")).unwrap();
+        assert!(page.contains(&format!("url={}\"", link.trim())), "{page}");
     }
     let before = world.json(&["status"]);
     let url = string(&before["url"]);

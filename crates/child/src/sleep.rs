@@ -77,7 +77,11 @@ impl Session {
         let holds_nothing = summary.context.turns == 0 || session.lacks_history;
         let comes_back = session.can_restore
             && summary.context.memory.as_ref().is_some_and(|memory| {
-                memory.owner.session_id == summary.session_id && memory.agent_session_id == session.id
+                match memory.owner.session_id == summary.session_id {
+                    true => memory.agent_session_id == session.id,
+                    // A branch with no turn of its own can be forked again, at the same cursor.
+                    false => memory.cursor.is_some(),
+                }
             });
         is_quiet && (holds_nothing || comes_back) && !agent.tools.are_running()
     }

@@ -110,9 +110,9 @@ impl Catalog {
         })
     }
 
-    /// Whether a file may be a branch that we cannot see to be one.
-    pub fn may_hide_branches(&self) -> bool {
-        self.faults().any(|(_, fault)| fault.code != Code::TranscriptUnreadable)
+    /// A file that may be a branch, though we cannot see it to be one.
+    pub fn hidden_branch(&self) -> Option<(&PathBuf, &Fault)> {
+        self.faults().find(|(_, fault)| fault.code != Code::TranscriptUnreadable)
     }
 
     /// A file that a child is still making is empty for a moment.

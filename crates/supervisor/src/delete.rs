@@ -19,7 +19,8 @@ impl Supervisor {
             let remove =
                 |supervisor: Arc<Self>, id| async move { supervisor.remove(id).await.map(|()| true) };
             let batch = supervisor.batch(ids, remove).await?;
-            if !batch.changed.is_empty() {
+            // A delete that failed may have got as far as the transcript.
+            if !(batch.changed.is_empty() && batch.errors.is_empty()) {
                 supervisor.purge_index().await?;
             }
             Ok(batch)
@@ -38,11 +39,11 @@ impl Supervisor {
         let links = self.links(Some(id)).await?;
         self.blocking(move |supervisor| {
             let store = &supervisor.store;
-            let is_parent = links.as_ref().is_none_or(|links| links.iter().any(|link| link.session_id == id));
+            let is_parent = !links.as_ref().is_ok_and(|links| links.iter().all(|link| link.session_id != id));
             store.delete(id, is_parent || store.has_retained().map_err(Fault::storage)?)?;
             let _ = std::fs::remove_file(supervisor.home.log(id));
             tracing::info!(session = %id, "session deleted");
-            Ok(links.map_or(Ok(()), |links| store.prune(links))?)
+            Ok(store.prune(links?)?)
         })
         .await
     }
@@ -54,15 +55,20 @@ impl Supervisor {
             return Ok(());
         }
         let _lineage = self.lineage.write().await;
-        let Some(links) = self.links(None).await? else { return Ok(()) };
+        let links = self.links(None).await??;
         Ok(self.blocking(|supervisor| supervisor.store.prune(links)).await?)
     }
 
     /// Where every session but `except` branched from, if that can be known.
-    async fn links(self: &Arc<Self>, except: Option<Uuid>) -> Result<Option<Vec<Link>>> {
+    async fn links(self: &Arc<Self>, except: Option<Uuid>) -> Result<Result<Vec<Link>>> {
         self.survey(move |catalog| {
+            if let Some((file, Fault { code, message, .. })) = catalog.hidden_branch() {
+                let kept = "deleted sessions are unlisted, but their text stays in the retained folder";
+                let why = format!("{} may be a branch of one, and cannot be read: {message}", file.display());
+                return Err(Fault::new(*code, format!("{kept}, since {why}")));
+            }
             let others = catalog.listings().filter(|listing| Some(listing.id) != except);
-            (!catalog.may_hide_branches()).then(|| others.filter_map(|listing| listing.forked_from).collect())
+            Ok(others.filter_map(|listing| listing.forked_from).collect())
         })
         .await
     }

@@ -139,7 +139,11 @@ impl Store {
     pub fn prune(&self, links: impl IntoIterator<Item = Link>) -> Result<()> {
         let mut unvisited: HashMap<Uuid, Option<Link>> = HashMap::new();
         for id in files_in(&self.root.join(RETAINED))?.iter().filter_map(|path| Self::id_of(path)) {
-            unvisited.insert(id, self.kept_reader(id)?.header()?.forked_from);
+            match self.kept_reader(id)?.header() {
+                // It is left as it is for someone to mend, and its branches say that they cannot be read.
+                Err(Error::Unreadable(_)) => {}
+                header => _ = unvisited.insert(id, header?.forked_from),
+            }
         }
         let mut needed: HashMap<Uuid, u64> = unvisited.keys().map(|id| (*id, 0)).collect();
         for link in links {

@@ -84,6 +84,35 @@ fn what_is_kept_of_deleted_sessions_shrinks_with_each_branch_that_goes() {
 }
 
 #[test]
+fn damage_to_what_is_kept_of_one_session_does_not_keep_another() {
+    let world = World::new();
+    let server = world.serve();
+    let ((id, _), (other, _)) = (parent(&server, "1"), parent(&server, "2"));
+    branch(&server, &id, json!({}));
+    delete(&server, &id);
+    let kept = world.home.join(format!("retained/{id}.jsonl"));
+    std::fs::write(&kept, "damaged\n").unwrap();
+    delete(&server, &other);
+    assert_eq!(files_holding(&world, "WORD-2"), NO_FILES);
+    assert!(kept.exists());
+}
+
+#[test]
+fn a_delete_that_must_keep_the_text_says_so_and_the_next_one_finishes_it() {
+    let world = World::new();
+    let server = world.serve();
+    let ((id, _), (other, _)) = (parent(&server, "1"), parent(&server, "2"));
+    let newer = world.transcript("11111111-0000-4000-8000-000000000001");
+    std::fs::write(&newer, "{\"data\":{\"version\":2}}\n").unwrap();
+    let refusal = &server.post("/sessions/delete", json!({ "sessionIds": [id] })).ok()["errors"][0];
+    assert!(refusal["error"].as_str().unwrap().contains(newer.to_str().unwrap()), "{refusal}");
+    assert_eq!(files_holding(&world, "WORD-1"), [world.home.join(format!("retained/{id}.jsonl"))]);
+    std::fs::remove_file(newer).unwrap();
+    delete(&server, &other);
+    assert_no_session(&world);
+}
+
+#[test]
 fn a_branch_copies_nothing_and_leaves_its_parent_as_it_was() {
     let world = World::new();
     let server = world.serve();

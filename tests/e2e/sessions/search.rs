@@ -56,6 +56,10 @@ fn any_script_is_found_as_people_type_it() {
         ("डेटाबेस ठीक करें", "डेटाबेस"),
         ("أصلح قاعدة البيانات", "قاعدة"),
         ("un cafe\u{301} cre\u{300}me", "café creme"),
+        ("مَرْحَبًا", "مرحبا"),
+        ("שָׁלוֹם", "שלום"),
+        ("ΟΔΟΣ", "οδός"),
+        ("co\u{ad}operate", "cooperate"),
         ("⚠️Warning🥳party", "warning party"),
         ("用parse_header函数", "parse_header"),
     ];

@@ -16,6 +16,10 @@ const SHORTEST_PREFIX: usize = 3;
 pub fn normalize(text: &str, out: &mut String) {
     let mut push = |c: char| match c {
         _ if c.is_control() => out.push(' '),
+        _ if c.is_ascii() => out.push(c),
+        _ if is_optional(c) => {}
+        // SQLite drops the accents of Latin letters only, and Greek capitals have none.
+        _ if c.script() == Script::Greek => out.extend(c.nfd().take(1)),
         _ if stands_alone(c) => out.extend([BREAK, c, BREAK]),
         _ => out.push(c),
     };
@@ -25,6 +29,11 @@ pub fn normalize(text: &str, out: &mut String) {
     }
 }
 
+/// What the same word is written with or without: a soft hyphen, Hebrew points, Arabic vowel signs and tatweel.
+fn is_optional(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{640}') || (('\u{591}'..='\u{6ff}').contains(&c) && is_combining_mark(c))
+}
+
 /// Scripts with no spaces between words are indexed by character, and a word is found as a phrase.
 /// So is Korean, which joins particles to its words.
 fn stands_alone(c: char) -> bool {
@@ -32,12 +41,11 @@ fn stands_alone(c: char) -> bool {
     // SQLite's tables know no character after Unicode 6.1, and would join an emoji to the word beside it.
     let is_symbol =
         || !(c.is_alphanumeric() || is_combining_mark(c)) || ('\u{fe00}'..='\u{fe0f}').contains(&c);
-    !c.is_ascii()
-        && (is_symbol()
-            || matches!(
-                c.script(),
-                Han | Hiragana | Katakana | Hangul | Thai | Lao | Khmer | Myanmar | Tibetan | Yi
-            ))
+    is_symbol()
+        || matches!(
+            c.script(),
+            Han | Hiragana | Katakana | Hangul | Thai | Lao | Khmer | Myanmar | Tibetan | Yi
+        )
 }
 
 /// FTS5 expressions that a session must all match. Each is one quoted string, so no input is syntax.
