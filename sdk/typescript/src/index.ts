@@ -6,7 +6,7 @@ export type { Api, ClientOptions, Route } from './api.js';
 export type { ListQuery, SearchQuery, Tasks } from './client.js';
 export type { ErrorCode } from './error.js';
 export type { EventStream, StreamOptions } from './events.js';
-export type { EventsOptions, Prompt, PromptOptions, Session } from './session.js';
+export type { EventsOptions, Prompt, PromptOptions, RecordOptions, Session } from './session.js';
 export type { Cursor } from './sse.js';
 export type { PermissionHandler, Reply } from './turn.js';
 export type {

@@ -19,6 +19,10 @@ export interface PromptOptions extends StreamOptions {
   onPermission?: PermissionHandler;
 }
 
+export interface RecordOptions extends CallOptions {
+  contentLevel?: Schemas['ContentLevel'];
+}
+
 interface Named {
   sessionId: string;
   clientId?: string;
@@ -119,8 +123,18 @@ export class Session<Info extends Named = Named> {
     return (await this.#api.call('PATCH /session/{sessionId}/metadata', request)).displayName;
   }
 
-  async export(format: Schemas['Format'], options?: CallOptions): Promise<string> {
-    const response = await this.#api.open('GET /session/{sessionId}/export', { ...this.#request(options), query: { format } });
+  /** `agent-session` gives the stream of an Agent Session Record, redacted unless `contentLevel` says otherwise. */
+  export(format: 'agent-session', options?: RecordOptions): Promise<string>;
+  export(format: Schemas['Format'] | 'agent-session', options?: CallOptions): Promise<string>;
+  async export(format: Schemas['Format'] | 'agent-session', options?: RecordOptions): Promise<string> {
+    const [request, contentLevel] = [this.#request(options), options?.contentLevel];
+    // Other formats hold everything, which someone who asked for less must not be given.
+    if (contentLevel && format !== 'agent-session') {
+      throw new AcpdError('invalid_export_format', 'only the agent-session format has a contentLevel');
+    }
+    const response = await (format === 'agent-session'
+      ? this.#api.open('GET /session/{sessionId}/agent-session', { ...request, query: { contentLevel } })
+      : this.#api.open('GET /session/{sessionId}/export', { ...request, query: { format } }));
     return overNetwork(response.text(), response.url, options?.signal);
   }
 

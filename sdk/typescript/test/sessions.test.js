@@ -77,6 +77,18 @@ test('a session is renamed, exported, closed, loaded, archived and deleted', asy
   await assert.rejects(again.delete(), { code: 'session_not_found' });
 });
 
+test('an Agent Session Record has the content level that was asked for', async (t) => {
+  const session = await (await startDaemon(t)).client.create();
+  const secret = `ghp_${'a1B2'.repeat(9)}`;
+  await session.prompt(`apple ${secret}`);
+  for (const [contentLevel, expected] of [[undefined, [true, false]], ['full', [true, true]], ['metadata', [false, false]]]) {
+    const text = await session.export('agent-session', { contentLevel });
+    assert.ok(text.trim().split('\n').map((line) => JSON.parse(line)).length > 1);
+    assert.deepEqual([text.includes('apple'), text.includes(secret)], expected, contentLevel);
+  }
+  await assert.rejects(session.export('md', { contentLevel: 'redacted' }), { code: 'invalid_export_format' });
+});
+
 test('a task is made, run, paused and deleted', async (t) => {
   const { client } = await startDaemon(t);
   await assert.rejects(client.tasks.create({ prompt: 'hello', cron: 'often' }), { code: 'invalid_cron', status: 400 });
