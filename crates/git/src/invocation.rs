@@ -35,6 +35,13 @@ impl Invocation {
         self.options().any(|option| option.len() >= "--am".len() && "--amend".starts_with(option))
     }
 
+    /// The value of `--cleanup`.
+    pub fn cleanup(&self) -> Option<&str> {
+        let option = self.options().filter(|option| option.starts_with("--cl")).last()?;
+        let next = || self.0.first()?.iter().skip_while(|word| *word != option).nth(1).map(String::as_str);
+        option.split_once('=').map(|(_, mode)| mode).or_else(next)
+    }
+
     pub fn is_dry_run(&self) -> bool {
         self.options().any(|option| match option.strip_prefix("--") {
             Some(name) => name.len() >= "dr".len() && "dry-run".starts_with(name),

@@ -98,16 +98,15 @@ pub(crate) struct Draft<'a> {
     text: Vec<&'a [u8]>,
     /// The comments after that, and what is below the scissors.
     tail: Vec<&'a [u8]>,
-    comment: Option<&'a [u8]>,
+    /// What starts a comment.
+    comment: &'a str,
+    strips_comments: bool,
 }
 
 impl<'a> Draft<'a> {
-    /// `comment` is what starts a comment, if git will strip them.
-    pub fn new(message: &'a [u8], comment: Option<&'a str>) -> Self {
-        let mut draft =
-            Self { text: lines(message).collect(), tail: Vec::new(), comment: comment.map(str::as_bytes) };
-        let is_scissors = |line: &&[u8]| draft.is_comment(line) && line.trim_ascii_end().ends_with(SCISSORS);
-        let cut = draft.text.iter().position(is_scissors).unwrap_or(draft.text.len());
+    pub fn new(message: &'a [u8], comment: &'a str, strips_comments: bool) -> Self {
+        let mut draft = Self { text: lines(message).collect(), tail: Vec::new(), comment, strips_comments };
+        let cut = draft.text.iter().position(|line| draft.is_scissors(line)).unwrap_or(draft.text.len());
         let end =
             draft.text[..cut].iter().rposition(|line| draft.says_something(line)).map_or(0, |last| last + 1);
         draft.tail = draft.text.split_off(end);
@@ -115,7 +114,11 @@ impl<'a> Draft<'a> {
     }
 
     fn is_comment(&self, line: &[u8]) -> bool {
-        self.comment.is_some_and(|comment| line.starts_with(comment))
+        self.strips_comments && line.starts_with(self.comment.as_bytes())
+    }
+
+    fn is_scissors(&self, line: &[u8]) -> bool {
+        line.starts_with(self.comment.as_bytes()) && line.trim_ascii_end().ends_with(SCISSORS)
     }
 
     fn says_something(&self, line: &[u8]) -> bool {
@@ -148,11 +151,14 @@ impl<'a> Draft<'a> {
         self.text.iter().any(|line| line.starts_with(SESSION.as_bytes()))
     }
 
-    /// The message with a comment for its author.
+    /// The message with a comment for its author, if there is a place where git will not commit it.
     pub fn with_remark(&self, remark: &str) -> Vec<u8> {
-        let comment = String::from_utf8_lossy(self.comment.unwrap_or_default());
-        let remark: String = remark.lines().map(|line| format!("{comment} {line}\n")).collect();
-        let at = self.tail.iter().position(|line| self.is_comment(line)).unwrap_or(self.tail.len());
+        let place = match self.strips_comments {
+            true => self.tail.iter().position(|line| self.is_comment(line)).or(Some(self.tail.len())),
+            false => self.tail.iter().position(|line| self.is_scissors(line)).map(|scissors| scissors + 1),
+        };
+        let (at, remark) = place.map_or((0, ""), |at| (at, remark));
+        let remark: String = remark.lines().map(|line| format!("{} {line}\n", self.comment)).collect();
         [ended(self.text.concat()), self.tail[..at].concat(), remark.into(), self.tail[at..].concat()]
             .concat()
     }
@@ -220,7 +226,7 @@ mod tests {
 
     fn added(message: &str) -> String {
         let ours = Trailer { session: "a:1".parse().unwrap(), record: None, url: None };
-        let changed = Draft::new(message.as_bytes(), Some("#")).with(&[ours]);
+        let changed = Draft::new(message.as_bytes(), "#", true).with(&[ours]);
         changed.map_or(message.into(), |changed| String::from_utf8(changed).unwrap())
     }
 
@@ -264,7 +270,7 @@ mod tests {
         ) {
             let before = format!("Subject\n{body}");
             let after = added(&before);
-            let words = |message: &str| Draft::new(message.as_bytes(), Some("#")).words();
+            let words = |message: &str| Draft::new(message.as_bytes(), "#", true).words();
             prop_assert_eq!(words(&after), words(&before));
             let mut sessions: Vec<String> = trailers_in(&after).map(|trailer| trailer.session.to_string()).collect();
             sessions.sort();

@@ -33,7 +33,7 @@ pub struct Settings {
     #[serde(skip)]
     pub(crate) comment: String,
     #[serde(skip)]
-    pub(crate) always_strips_comments: bool,
+    pub(crate) cleanup: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -153,7 +153,7 @@ impl Repo {
             let is_on = || matches!(&*value.to_lowercase(), "true" | "yes" | "on" | "1");
             match &*key {
                 "core.commentchar" | "core.commentstring" if value != "auto" => settings.comment = value,
-                "commit.cleanup" => settings.always_strips_comments = value == "strip",
+                "commit.cleanup" => settings.cleanup = Some(value),
                 _ if key.starts_with("remote.") && (key.ends_with(".url") || key.ends_with(".pushurl")) => {
                     urls.push(value)
                 }

@@ -122,6 +122,9 @@ fn a_message_that_git_would_refuse_is_still_refused() {
         "commit -t ../template",
         "commit -m ''",
         "-c core.commentChar=% commit",
+        "-c commit.cleanup=scissors commit",
+        "commit --cleanup scissors",
+        "commit --cleanup=whitespace --no-status",
     ];
     for command in commands {
         for editor in ["true", ":"] {
@@ -144,6 +147,12 @@ fn a_message_of_any_shape_keeps_its_bytes() {
         tree.sh("date >>file && echo 'Agent-Session: x:1' >>file && git add file");
         assert!(tree.with_editor(typed, command).status.success());
         assert_eq!(tree.message(), format!("Typed\n\n{}", trailer(A)), "{command}");
+    }
+    let hash = "{ echo '#13 is fixed'; cat \"$1\"; } >../typed && mv ../typed \"$1\"";
+    for (editor, amend) in [(hash, ""), ("true", "--amend")] {
+        let command = format!("git -c commit.cleanup=scissors commit --allow-empty {amend}");
+        assert!(tree.with_editor(editor, &command).status.success());
+        assert_eq!(tree.message(), format!("#13 is fixed\n\n{}", trailer(A)), "{command}");
     }
     for (options, kept) in [
         ("-n -m '#12 is fixed'", "#12 is fixed\n\n"),

@@ -71,7 +71,7 @@ impl Context {
         }
         let message = fs::read(file).map_err(at(file))?;
         let opens_editor = std::env::var_os("GIT_EDITOR").is_none_or(|editor| editor != NO_EDITOR);
-        let draft = Draft::new(&message, comment(&settings, &message, opens_editor, source));
+        let draft = self.draft(&message, &settings, is_edited(&settings, &message, opens_editor, source));
         let words = draft.words();
         // Git aborts on a message that is empty, or that is still its template. A trailer would make it neither.
         if !words.is_empty() && source != "template" {
@@ -93,7 +93,7 @@ impl Context {
         }
         let (pending, message) =
             (Pending::read(file.parent().unwrap_or(file)), fs::read(file).map_err(at(file))?);
-        let draft = Draft::new(&message, Some(&settings.comment));
+        let draft = self.draft(&message, &settings, true);
         let words = draft.words();
         match pending.words {
             // The author has emptied the message, to abort.
@@ -103,6 +103,15 @@ impl Context {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Unless it is told otherwise, git strips comments only from a message that was edited.
+    fn draft<'a>(&self, message: &'a [u8], settings: &'a Settings, is_edited: bool) -> Draft<'a> {
+        let strips_comments = match self.git.cleanup().or(settings.cleanup.as_deref()) {
+            None | Some("default") => is_edited,
+            Some(mode) => mode == "strip",
+        };
+        Draft::new(message, &settings.comment, strips_comments)
     }
 
     /// The session that runs the commit, and those whose edits it holds.
@@ -164,13 +173,12 @@ impl Context {
     }
 }
 
-/// What starts a comment, unless git will keep such lines, as in `git commit -m '#12 is fixed'`.
-fn comment<'a>(settings: &'a Settings, message: &[u8], opens_editor: bool, source: &str) -> Option<&'a str> {
+/// False for a message that is given whole, as in `git commit -m '#12 is fixed'`.
+fn is_edited(settings: &Settings, message: &[u8], opens_editor: bool, source: &str) -> bool {
     // Git's own help has such a line. It is there even when the user's editor is `:`.
     let has_help =
         crate::message::lines(message).any(|line| line.trim_ascii_end() == settings.comment.as_bytes());
-    let is_given = matches!(source, "message" | "commit") && !opens_editor && !has_help;
-    (settings.always_strips_comments || !is_given).then_some(&settings.comment)
+    opens_editor || has_help || !matches!(source, "message" | "commit")
 }
 
 /// All or nothing, so that neither a full disk nor the hook's deadline can cut a message short.
