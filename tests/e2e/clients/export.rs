@@ -41,6 +41,32 @@ fn each_format_is_an_attachment_with_the_whole_history_of_a_stored_branch() {
 }
 
 #[test]
+fn a_tool_keeps_a_diff_that_was_replaced_and_output_that_was_streamed() {
+    let (_world, server, puppet) = with_puppet();
+    let id = server.create(json!({}));
+    let (mut agent, mut events) = (puppet.started(json!({}), "a"), server.prompt(&id, "go"));
+    let prompt = agent.expect("session/prompt");
+    let done = json!([{ "type": "content", "content": { "type": "text", "text": "applied" } }]);
+    for mut update in [
+        json!({ "content": [{ "type": "diff", "path": "/a", "newText": "inserted\n" }] }),
+        json!({ "_meta": { "terminal_output_delta": { "data": "stream" } } }),
+        json!({ "_meta": { "terminal_output_delta": { "data": "ed-output" } } }),
+        json!({ "status": "completed", "content": done }),
+    ] {
+        (update["sessionUpdate"], update["toolCallId"]) = ("tool_call_update".into(), "t".into());
+        agent.notify("session/update", json!({ "sessionId": "a", "update": update }));
+    }
+    agent.respond(&prompt, json!({ "stopReason": "end_turn" }));
+    events.until_turn_end();
+    for format in ["html", "md", "json"] {
+        let text = export(&server, &id, format).text;
+        for kept in ["inserted", "applied", "streamed-output"] {
+            assert_eq!(text.matches(kept).count(), 1, "{kept} in {text}");
+        }
+    }
+}
+
+#[test]
 fn what_users_and_agents_wrote_stays_text() {
     let (_world, server, puppet) = with_puppet();
     let id = server.create(json!({ "sourceType": "bot", "sourceId": "<script>" }));

@@ -26,6 +26,9 @@ pub struct Message {
     /// What a tool gave, as ACP has it. `text` says the same.
     #[serde(skip)]
     pub results: Vec<String>,
+    /// A command's output so far, which Codex streams in `_meta`.
+    #[serde(skip)]
+    printed: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -50,7 +53,18 @@ impl Message {
             status: None,
             input: None,
             results: Vec::new(),
+            printed: String::new(),
         }
+    }
+
+    /// A tool call, once it has all its results.
+    fn concluded(mut self) -> Self {
+        if !self.printed.is_empty() {
+            let content = serde_json::json!({ "type": "text", "text": std::mem::take(&mut self.printed) });
+            self.results.push(serde_json::json!({ "type": "content", "content": content }).to_string());
+        }
+        self.text = self.results.iter().map(|result| result_text(result)).collect::<Vec<_>>().join("\n");
+        self
     }
 
     pub fn heading(&self) -> &'static str {
@@ -111,7 +125,7 @@ impl Messages {
     }
 
     pub fn finish(&mut self) -> Vec<Message> {
-        self.tools.drain(..).chain(self.text.take()).collect()
+        self.tools.drain(..).map(Message::concluded).chain(self.text.take()).collect()
     }
 
     fn add_text(&mut self, role: Role, record: &Record, chunk: &Object) -> Vec<Message> {
@@ -142,13 +156,18 @@ impl Messages {
             .map(Into::into)
             .or(tool.input.take());
         if change.offers("content") {
-            tool.results = change.elements("content").into_iter().map(Into::into).collect();
-            tool.text = tool.results.iter().map(|result| result_text(result)).collect::<Vec<_>>().join("\n");
+            let is_diff = |result: &str| Object::or_empty(result).text("type").as_deref() == Some("diff");
+            let results = change.elements("content");
+            // OpenCode replaces an edit's diff with a note that it is done.
+            let keeps_diffs = !results.iter().any(|result| is_diff(result));
+            tool.results.retain(|result| keeps_diffs && is_diff(result));
+            tool.results.extend(results.into_iter().map(Into::into));
         }
-        if matches!(tool.status.as_deref(), Some("completed" | "failed")) {
-            finished.push(self.tools.remove(at));
+        tool.printed.extend(change.object("_meta").object("terminal_output_delta").text("data"));
+        if matches!(tool.status.as_deref(), Some("completed" | "failed")) || tool.printed.len() > LONGEST {
+            finished.push(self.tools.remove(at).concluded());
         } else if self.tools.len() > MOST_OPEN_TOOLS {
-            finished.push(self.tools.remove(0));
+            finished.push(self.tools.remove(0).concluded());
         }
         finished
     }
