@@ -56,7 +56,8 @@ impl Index {
     pub fn save_listings(&self, catalog: &Mutex<Catalog>) {
         let _saving = self.saving.lock();
         let changes = listings::take_changes(catalog);
-        let is_needed = changes.iter().any(|(_, row)| row.is_some() || self.listings.exists());
+        let has_rows = changes.iter().any(|(_, row)| row.is_some());
+        let is_needed = has_rows || (!changes.is_empty() && self.listings.exists());
         // A file that was not brought up to date may hold a deleted session's title.
         if is_needed
             && let Err(fault) = self.listings.transact(|database| listings::save(database, &changes))
