@@ -5,11 +5,9 @@ use std::io::{Read, Write};
 use std::process::Child;
 use std::sync::mpsc::{Receiver, channel};
 
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
-use crate::harness::{PATIENCE, World, eventually};
+use crate::harness::{PATIENCE, Pty, World, eventually};
 
 pub const WIDTH: u16 = 40;
 const HEIGHT: u16 = 200;
@@ -26,12 +24,7 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn run(world: &World, args: &[&str]) -> Self {
-        let keyboard = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap());
-        rustix::io::fcntl_setfd(&keyboard, rustix::io::FdFlags::CLOEXEC).unwrap();
-        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
-        let (name, flags) =
-            (ptsname(&keyboard, []).unwrap(), OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC);
-        let device = File::from(rustix::fs::open(name, flags, Mode::empty()).unwrap());
+        let Pty { keyboard, device, .. } = Pty::open();
         tcsetwinsize(&device, Winsize { ws_row: HEIGHT, ws_col: WIDTH, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         let end = || device.try_clone().unwrap();
         let process = world.command(args).stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();

@@ -2,20 +2,16 @@
 
 use std::io::Write;
 
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::json;
 
 use super::*;
+use crate::harness::Pty;
 
 /// Runs a command with a terminal as its input, on which the answer is typed.
 fn answered(tree: &Tree, line: &str, answer: &str) -> Output {
-    let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
-    let terminal = ptsname(&keyboard, Vec::new()).unwrap().into_string().unwrap();
-    let _open = rustix::fs::open(&terminal, rustix::fs::OFlags::NOCTTY, rustix::fs::Mode::empty()).unwrap();
-    let mut keyboard = std::fs::File::from(keyboard);
-    keyboard.write_all(answer.as_bytes()).unwrap();
-    tree.run(&format!("{line} <{terminal}"))
+    let mut terminal = Pty::open();
+    terminal.keyboard.write_all(answer.as_bytes()).unwrap();
+    tree.run(&format!("{line} <{}", terminal.path))
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod gate;
 mod peer;
+mod pty;
 mod server;
 
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, Upda
 
 pub use gate::{Gate, Operation};
 pub use peer::{Peer, Puppet};
+pub use pty::Pty;
 pub use server::{Events, Reply, Server};
 
 /// Only a failing test ever waits this long.
