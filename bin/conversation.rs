@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use acpd_json::Object;
+use acpd_transcript::tool::Tool;
 use acpd_transcript::update;
 
 /// The agent's words, and whole lines: the user's, and those about everything else.
@@ -15,26 +16,6 @@ pub enum Piece {
 impl Piece {
     pub fn prompt(text: &str) -> Self {
         Self::Prompt(format!("\n> {}\n", text.trim().replace('\n', "\n> ")))
-    }
-}
-
-/// All that the agent has said of a tool call. Each update gives only what has changed.
-#[derive(Clone, Default)]
-pub struct Tool {
-    pub title: Option<String>,
-    /// JSON, as are the contents.
-    pub input: Option<String>,
-    pub contents: Vec<String>,
-}
-
-impl Tool {
-    fn update(&mut self, change: &Object) {
-        self.title = change.text("title").or(self.title.take());
-        let input = change.get("rawInput").filter(|input| !matches!(*input, "{}" | "null"));
-        self.input = input.map(Into::into).or(self.input.take());
-        if change.offers("content") {
-            self.contents = change.elements("content").into_iter().map(Into::into).collect();
-        }
     }
 }
 
@@ -64,14 +45,13 @@ impl Conversation {
                 let id = update.text("toolCallId").unwrap_or_default();
                 let tool = self.tools.entry(id.clone()).or_default();
                 tool.update(update);
+                // A command's output is not shown here.
+                tool.printed.clear();
                 let title = update::preview(tool.title.as_ref().unwrap_or(&id), 200);
-                match update.text("status").as_deref() {
-                    Some(status @ ("completed" | "failed")) => {
-                        self.tools.remove(&id);
-                        format!("[{status}] {title}")
-                    }
-                    _ if kind == update::TOOL_CALL => format!("[tool] {title}"),
-                    _ => return,
+                match tool.has_ended().then(|| self.tools.remove(&id)?.status).flatten() {
+                    Some(status) => format!("[{status}] {title}"),
+                    None if kind == update::TOOL_CALL => format!("[tool] {title}"),
+                    None => return,
                 }
             }
             _ => return,

@@ -3,9 +3,8 @@
 use acpd_json::{Object, Raw};
 use acpd_rpc::acp;
 use acpd_supervisor::export::result_text;
+use acpd_transcript::tool::Tool;
 use acpd_transcript::update::preview;
-
-use crate::conversation::Tool;
 
 pub fn title(tool: &Tool) -> String {
     preview(tool.title.as_deref().unwrap_or("a tool call"), 2000)
@@ -14,7 +13,7 @@ pub fn title(tool: &Tool) -> String {
 pub fn question(request: &Object, tool: &Tool) -> String {
     let mut text = format!("[permission] {}\n", title(tool));
     let details = tool.input.as_deref().map(input_text).into_iter();
-    for detail in details.chain(tool.contents.iter().map(|content| result_text(content))) {
+    for detail in details.chain(tool.results.iter().map(|result| result_text(result))) {
         // Every line that the agent wrote is marked, so that none can pass for an option.
         text.extend(detail.lines().map(|line| format!("  | {line}\n")));
     }

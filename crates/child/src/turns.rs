@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use acpd_json::parsed::elements;
 use acpd_json::{Object, Raw};
 use acpd_rpc::control::Accepted;
 use acpd_rpc::{Code, Fault, LARGEST_FRAME, Result, frame};
@@ -125,7 +126,7 @@ impl Session {
             match history {
                 Some(history) => params.set_json(
                     "prompt",
-                    acpd_json::array([&[&*history], &*acpd_json::elements(prompt.get())].concat()),
+                    acpd_json::array([&*history].into_iter().chain(elements(prompt.get()))),
                 ),
                 None => params.set_json("prompt", prompt.get()),
             };
@@ -229,7 +230,7 @@ fn check_blocks(prompt: &Raw) -> Result<String> {
     if prompt.get().len() > LARGEST_FRAME {
         return Err(acpd_rpc::Incoming::refusal());
     }
-    let blocks: Vec<Object> = acpd_json::elements(prompt.get()).into_iter().map(Object::or_empty).collect();
+    let blocks: Vec<Object> = elements(prompt.get()).map(Object::or_empty).collect();
     let is_string = |block: &Object, name| block.get(name).is_some_and(|value| value.starts_with('"'));
     let is_block = |block: &Object| {
         is_string(block, "type") && (block.get("type") != Some(r#""text""#) || is_string(block, "text"))
@@ -246,7 +247,7 @@ fn check_blocks(prompt: &Raw) -> Result<String> {
 fn start(writer: &mut Writer, started: &TurnStarted, prompt: &Raw, client_id: Option<&str>) {
     let prompt_id = Some(started.prompt_id.as_str());
     writer.append(&Entry::new(started).prompt(prompt_id).client(client_id));
-    for block in acpd_json::elements(prompt.get()) {
+    for block in elements(prompt.get()) {
         let echo =
             format!(r#"{{"update":{{"sessionUpdate":"{}","content":{block}}}}}"#, update::USER_MESSAGE);
         let entry = Entry::from_json(Kind::SessionUpdate, echo).update_kind(Some(update::USER_MESSAGE));

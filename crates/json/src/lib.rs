@@ -91,12 +91,6 @@ pub fn to_string(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our types serialize as JSON")
 }
 
-/// The elements of a JSON array, or none if `json` is something else.
-pub fn elements(json: &str) -> Vec<&str> {
-    let elements: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
-    elements.into_iter().map(RawValue::get).collect()
-}
-
 /// Joins JSON texts into an array.
 pub fn array<S: AsRef<str>>(elements: impl IntoIterator<Item = S>) -> String {
     let mut array = String::from("[");

@@ -69,7 +69,7 @@ impl<'a> Object<'a> {
 
     /// The elements of a member, or none if it is absent or not an array.
     pub fn elements(&self, name: &str) -> Vec<&str> {
-        self.get(name).map(crate::elements).unwrap_or_default()
+        crate::parsed::elements(self.get(name).unwrap_or_default()).collect()
     }
 
     pub fn remove(&mut self, name: &str) -> Option<Cow<'a, str>> {

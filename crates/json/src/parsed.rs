@@ -78,6 +78,10 @@ pub fn text(json: &str) -> Option<std::borrow::Cow<'_, str>> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::Value;
+
     use super::*;
 
     #[test]
@@ -87,5 +91,31 @@ mod tests {
         assert_eq!(pick(json, ["a\\", "b", "c", "d", "e", "a"]), expected);
         assert_eq!(members(r#"["a",{"b":1}]"#).count() + members("{ }").count() + elements("[ ]").count(), 0);
         assert_eq!(Vec::from_iter(elements(r#"[ 1, [2,3] ,"]\\"]"#)), ["1", "[2,3]", r#""]\\""#]);
+    }
+
+    fn values() -> impl Strategy<Value = Value> {
+        let string = r#"[\]\[{}",:\\é\n ]{0,6}"#;
+        prop_oneof![any::<Option<i32>>().prop_map(Value::from), string.prop_map(Value::from)].prop_recursive(
+            3,
+            24,
+            4,
+            move |inner| {
+                let object = prop::collection::vec((string, inner.clone()), 0..4).prop_map(Value::from_iter);
+                prop_oneof![prop::collection::vec(inner, 0..4).prop_map(Value::from), object]
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_parts_are_those_that_a_parser_finds(value in values(), is_pretty: bool) {
+            let json = if is_pretty { format!("{value:#}") } else { value.to_string() };
+            let parse = |json| serde_json::from_str::<Value>(json).unwrap();
+            let found = members(&json).map(|(key, value)| (text(key).unwrap().into_owned(), parse(value)));
+            prop_assert_eq!(serde_json::Map::from_iter(found), value.as_object().cloned().unwrap_or_default());
+            prop_assert_eq!(Vec::from_iter(elements(&json).map(parse)), value.as_array().cloned().unwrap_or_default());
+        }
     }
 }

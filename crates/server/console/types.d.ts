@@ -32,7 +32,7 @@ interface ToolCall {
   content?: ToolResult[];
   rawInput?: unknown;
   rawOutput?: unknown;
-  _meta?: { terminal_output_delta?: { data?: string } };
+  _meta?: Partial<Record<'terminal_output' | 'terminal_output_delta', { data?: string }>>;
   /** Ours: those deltas, joined. */
   printed?: string;
 }

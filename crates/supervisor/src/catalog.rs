@@ -9,7 +9,7 @@ use std::sync::Arc;
 use acpd_platform::FolderWatch;
 use acpd_rpc::control::Status;
 use acpd_rpc::{Code, Fault, Result};
-use acpd_transcript::Store;
+use acpd_transcript::{Store, parallel};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -239,16 +239,10 @@ fn read(store: &Store, id: Uuid, stamp: Option<Stamp>) -> Result<Entry> {
     Ok(Entry { listing: Listing::new(&summary), basis: Basis::File(stamp) })
 }
 
-/// A pool would keep its threads, and their memory, in a daemon that needs them once.
-fn in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    let run = |items: &[T]| Vec::from_iter(items.iter().map(&work));
-    if items.len() <= FILES_PER_THREAD {
-        return run(items);
-    }
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|threads| {
-        let shares = items.chunks(items.len().div_ceil(cores).max(FILES_PER_THREAD));
-        let running: Vec<_> = shares.map(|share| threads.spawn(|| run(share))).collect();
-        running.into_iter().flat_map(|thread| thread.join().expect("a reader panicked")).collect()
-    })
+fn in_parallel<T: Sync, U: Send>(files: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let threads = match files.len().div_ceil(FILES_PER_THREAD) {
+        few @ ..=1 => few,
+        many => many.min(parallel::cores()),
+    };
+    parallel::map(files, threads, || (), |(), file| work(file))
 }

@@ -3,10 +3,12 @@
 //! Nothing here is async, and nothing starts a process.
 
 mod context;
+mod delete;
 pub mod disk;
 pub mod edits;
 mod history;
 mod identity;
+pub mod parallel;
 pub mod payload;
 mod reader;
 mod record;
@@ -14,6 +16,7 @@ mod scan;
 mod state;
 mod store;
 mod summary;
+pub mod tool;
 pub mod update;
 mod writer;
 

@@ -1,10 +1,9 @@
 //! The folders that hold transcripts, and what can be done to a transcript as a whole.
 
-use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io;
 use std::ops::{ControlFlow, Range};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +11,6 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::payload::Kind;
 use crate::reader::Reader;
 use crate::{Damage, Error, Link, Result, Summary};
 
@@ -60,8 +58,12 @@ impl Store {
         self.root.join(EDITS)
     }
 
-    fn retained_path(&self, id: Uuid) -> PathBuf {
-        self.root.join(RETAINED).join(format!("{id}.jsonl"))
+    pub(crate) fn retained_folder(&self) -> PathBuf {
+        self.root.join(RETAINED)
+    }
+
+    pub(crate) fn retained_path(&self, id: Uuid) -> PathBuf {
+        self.retained_folder().join(format!("{id}.jsonl"))
     }
 
     /// The session that a file is named for.
@@ -108,77 +110,6 @@ impl Store {
         self.ancestors(summary.forked_from, 0)?;
         let torn = self.torn_files(id)?.iter().map(|path| path.to_string_lossy().into_owned()).collect();
         Ok(Report { damage: reader.damage.unwrap_or_default(), torn, ..report })
-    }
-
-    /// Deletes a session that no child holds. What it leaves is for `prune` to remove or cut down.
-    pub fn delete(&self, id: Uuid, has_branches: bool) -> Result<()> {
-        let file = self.lock(id)?;
-        if let Err(newer @ Error::NewerFormat(_)) = self.reader(id)?.header() {
-            return Err(newer);
-        }
-        if has_branches {
-            // A byte past the last record, which `prune` cuts last, marks its work as not done.
-            file.set_len(file.metadata()?.len() + 1)?;
-            create_folder(&self.root.join(RETAINED))?;
-            fs::rename(self.path(id), self.retained_path(id))?;
-            sync_folder(&self.root.join(RETAINED))?;
-        } else {
-            fs::remove_file(self.path(id))?;
-        }
-        sync_folder(&self.folder())?;
-        Ok(self.torn_files(id)?.iter().try_for_each(fs::remove_file)?)
-    }
-
-    /// Whether anything is left of deleted sessions. Those may be branches too.
-    pub fn has_retained(&self) -> io::Result<bool> {
-        Ok(!files_in(&self.root.join(RETAINED))?.is_empty())
-    }
-
-    /// Leaves of deleted sessions only the records that branches inherit. `links` are those of all
-    /// sessions that exist. It needs no free space, and a crash midway is mended by the next call.
-    pub fn prune(&self, links: impl IntoIterator<Item = Link>) -> Result<()> {
-        let mut unvisited: HashMap<Uuid, Option<Link>> = HashMap::new();
-        for id in files_in(&self.root.join(RETAINED))?.iter().filter_map(|path| Self::id_of(path)) {
-            match self.kept_reader(id)?.header() {
-                // It is left as it is for someone to mend, and its branches say that they cannot be read.
-                Err(Error::Unreadable(_)) => {}
-                header => _ = unvisited.insert(id, header?.forked_from),
-            }
-        }
-        let mut needed: HashMap<Uuid, u64> = unvisited.keys().map(|id| (*id, 0)).collect();
-        for link in links {
-            let mut next = Some(link);
-            while let Some(link) = next {
-                needed.entry(link.session_id).and_modify(|seq| *seq = link.seq.max(*seq));
-                next = unvisited.remove(&link.session_id).flatten();
-            }
-        }
-        needed.into_iter().try_for_each(|(session_id, seq)| match seq {
-            0 => Ok(fs::remove_file(self.retained_path(session_id))?),
-            _ => self.cut_down(Link { session_id, seq }),
-        })
-    }
-
-    fn cut_down(&self, link: Link) -> Result<()> {
-        let file = OpenOptions::new().write(true).open(self.retained_path(link.session_id))?;
-        let mut reader = self.ancestor_reader(link)?;
-        if file.metadata()?.len() == reader.end {
-            return Ok(());
-        }
-        let mut unneeded = Vec::new();
-        reader.seek(0);
-        let _ = reader.visit(|record, span| {
-            if record.kind != Kind::Header && !record.kind.is_inherited() {
-                unneeded.push(span);
-            }
-            ControlFlow::Continue(())
-        })?;
-        for span in unneeded {
-            file.write_all_at(&vec![b' '; (span.end - span.start) as usize - 1], span.start)?;
-        }
-        file.sync_data()?;
-        file.set_len(self.ancestor_reader(link)?.end)?;
-        Ok(file.sync_data()?)
     }
 
     pub(crate) fn reader(&self, id: Uuid) -> Result<Reader> {
@@ -253,7 +184,7 @@ impl Store {
         Ok(path.file_name().unwrap_or_default().to_string_lossy().into_owned())
     }
 
-    fn torn_files(&self, id: Uuid) -> io::Result<Vec<PathBuf>> {
+    pub(crate) fn torn_files(&self, id: Uuid) -> io::Result<Vec<PathBuf>> {
         let mut files = files_in(&self.root.join(TORN))?;
         files.retain(|path| path.file_stem().is_some_and(|stem| *stem == *id.to_string()));
         Ok(files)
@@ -271,7 +202,7 @@ fn missing(id: Uuid) -> impl FnOnce(io::Error) -> Error {
     move |error| if error.kind() == io::ErrorKind::NotFound { Error::NotFound(id) } else { error.into() }
 }
 
-fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         entries => entries?.map(|entry| Ok(entry?.path())).collect(),
@@ -279,7 +210,7 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// A file in a new folder survives a power cut only if the folder's own entry does.
-fn create_folder(folder: &Path) -> io::Result<()> {
+pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
     if !folder.is_dir() {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         folder.ancestors().skip(1).take(2).try_for_each(sync_folder)?;

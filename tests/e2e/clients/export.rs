@@ -50,7 +50,7 @@ fn a_tool_keeps_a_diff_that_was_replaced_and_output_that_was_streamed() {
     for mut update in [
         json!({ "content": [{ "type": "diff", "path": "/a", "newText": "inserted\n" }] }),
         json!({ "_meta": { "terminal_output_delta": { "data": "stream" } } }),
-        json!({ "_meta": { "terminal_output_delta": { "data": "ed-output" } } }),
+        json!({ "_meta": { "terminal_output": { "data": "ed-output" } } }),
         json!({ "status": "completed", "content": done }),
     ] {
         (update["sessionUpdate"], update["toolCallId"]) = ("tool_call_update".into(), "t".into());

@@ -7,11 +7,11 @@ mod staging;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use acpd_home::{Home, at};
-use acpd_transcript::Store;
+use acpd_transcript::{Store, parallel};
 use uuid::Uuid;
 
 use crate::receipt::{Failed, Receipt, lap};
@@ -70,13 +70,12 @@ pub fn export(
 
     let (done, total) = (AtomicU64::new(0), changed.iter().map(|source| source.length).sum());
     let advance = |bytes| progress(done.fetch_add(bytes, Ordering::Relaxed) + bytes, total);
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     // Threads that shared a policy would wait for each other's searches.
     let own_policy = || Arc::new(policy.clone());
     let export =
         |policy: &_, source: &session::Source| (source.id, exporter.export(source, policy, &advance));
     let (mut entries, mut files) = (Vec::new(), Vec::new());
-    for (id, result) in in_parallel(&changed, threads, own_policy, export) {
+    for (id, result) in parallel::map(&changed, parallel::cores().min(MOST_THREADS), own_policy, export) {
         match result {
             Ok(exported) => {
                 tally(&mut receipt, &exported);
@@ -158,24 +157,4 @@ fn report_failure(
         Some(Unreadable(reason)) => receipt.add_unattributed(&reason),
         _ => receipt.failed.push(Failed { session_id: id, error: error.to_string() }),
     }
-}
-
-/// Each thread has a `state` of its own. The results are in no order.
-fn in_parallel<T: Sync, S, R: Send>(
-    items: &[T],
-    threads: usize,
-    state: impl Fn() -> S + Sync,
-    work: impl Fn(&S, &T) -> R + Sync,
-) -> Vec<R> {
-    let next = AtomicUsize::new(0);
-    let run = || {
-        let (state, items) =
-            (state(), std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed))));
-        items.map(|item| work(&state, item)).collect::<Vec<R>>()
-    };
-    std::thread::scope(|scope| {
-        let running: Vec<_> = (0..threads.min(items.len())).map(|_| scope.spawn(run)).collect();
-        let joined = running.into_iter().map(|thread| thread.join());
-        joined.flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    })
 }

@@ -10,6 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use acpd_home::at;
+use acpd_transcript::parallel;
 use sha2::{Digest, Sha256};
 
 use super::manifest::Stored;
@@ -128,7 +129,7 @@ impl<'a> Staging<'a> {
         let kept: Vec<&str> = files.iter().filter_map(|file| file.kept_as.as_deref()).collect();
         let changed = files.iter().filter(|file| file.outcome != Outcome::Unchanged);
         for names in [kept, changed.map(|file| &*file.stored.file).collect()] {
-            let synced = super::in_parallel(&names, SYNCS_AT_ONCE, || (), |(), name| sync(&self.path(name)));
+            let synced = parallel::map(&names, SYNCS_AT_ONCE, || (), |(), name| sync(&self.path(name)));
             synced.into_iter().collect::<Result<()>>()?;
             let inner = names.iter().filter_map(|name| Path::new(name).parent());
             let folders: BTreeSet<_> =

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use acpd_rpc::control::RecordCommit;
 use acpd_rpc::{Client, Fault, Result};
+use acpd_transcript::parallel::joined;
 use acpd_transcript::payload::Commit;
 use uuid::Uuid;
 
@@ -38,7 +39,7 @@ impl Context {
         let (settings, place, read) = std::thread::scope(|scope| {
             let (settings, place) = (scope.spawn(|| self.repo.settings()), scope.spawn(place));
             let read = self.repo.log(["%B"], &["-1", "HEAD", "--"], "", |[text]| message = text.into());
-            (super::joined(settings), super::joined(place), read)
+            (joined(settings), joined(place), read)
         });
         let (choices, place) = (read.and(settings)?.choices, place?);
         let [sha, branch, git_folder] = place.splitn(3, '\n').collect::<Vec<_>>()[..] else {

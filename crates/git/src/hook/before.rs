@@ -9,6 +9,7 @@ use acpd_asr::SessionRef;
 use acpd_home::at;
 use acpd_rpc::Result;
 use acpd_transcript::Store;
+use acpd_transcript::parallel::joined;
 use serde::{Deserialize, Serialize};
 
 use super::Context;
@@ -55,7 +56,7 @@ impl Context {
         let (settings, found) = std::thread::scope(|scope| {
             let settings = scope.spawn(|| self.repo.settings());
             let found = (self.inherited(&replaced), self.contributors());
-            (super::joined(settings), found)
+            (joined(settings), found)
         });
         let (settings, mut trailers) = (settings?, found.0?);
         let named = |session: SessionRef| Trailer { url: settings.url_of(&session), session, record: None };

@@ -1,4 +1,6 @@
 //! What the hooks do. They read no transcript and call no supervisor, so their cost does not grow with either.
+//!
+//! Most of their time is git's start-up, so their calls of git run side by side.
 
 mod after;
 mod before;
@@ -90,9 +92,4 @@ struct Context {
     git: Invocation,
     /// The session that runs git.
     session: Option<Uuid>,
-}
-
-/// Most of a hook's time is git's start-up, so its calls of git run side by side.
-fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -2,6 +2,7 @@
 
 use acpd_json::Object;
 use acpd_transcript::payload::{Kind, TurnComplete, TurnError};
+use acpd_transcript::tool::Tool;
 use acpd_transcript::{Record, update};
 use serde::Serialize;
 
@@ -26,9 +27,6 @@ pub struct Message {
     /// What a tool gave, as ACP has it. `text` says the same.
     #[serde(skip)]
     pub results: Vec<String>,
-    /// A command's output so far, which Codex streams in `_meta`.
-    #[serde(skip)]
-    printed: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -53,18 +51,7 @@ impl Message {
             status: None,
             input: None,
             results: Vec::new(),
-            printed: String::new(),
         }
-    }
-
-    /// A tool call, once it has all its results.
-    fn concluded(mut self) -> Self {
-        if !self.printed.is_empty() {
-            let content = serde_json::json!({ "type": "text", "text": std::mem::take(&mut self.printed) });
-            self.results.push(serde_json::json!({ "type": "content", "content": content }).to_string());
-        }
-        self.text = self.results.iter().map(|result| result_text(result)).collect::<Vec<_>>().join("\n");
-        self
     }
 
     pub fn heading(&self) -> &'static str {
@@ -91,10 +78,28 @@ impl Message {
     }
 }
 
+/// A tool call that may get more updates.
+struct OpenTool {
+    message: Message,
+    tool: Tool,
+}
+
+impl OpenTool {
+    fn concluded(self) -> Message {
+        let Tool { title, status, input, mut results, printed } = self.tool;
+        if !printed.is_empty() {
+            let content = serde_json::json!({ "type": "text", "text": printed });
+            results.push(serde_json::json!({ "type": "content", "content": content }).to_string());
+        }
+        let text = results.iter().map(|result| result_text(result)).collect::<Vec<_>>().join("\n");
+        Message { text, title, status, input, results, ..self.message }
+    }
+}
+
 #[derive(Default)]
 pub struct Messages {
     text: Option<Message>,
-    tools: Vec<Message>,
+    tools: Vec<OpenTool>,
 }
 
 impl Messages {
@@ -125,7 +130,7 @@ impl Messages {
     }
 
     pub fn finish(&mut self) -> Vec<Message> {
-        self.tools.drain(..).map(Message::concluded).chain(self.text.take()).collect()
+        self.tools.drain(..).map(OpenTool::concluded).chain(self.text.take()).collect()
     }
 
     fn add_text(&mut self, role: Role, record: &Record, chunk: &Object) -> Vec<Message> {
@@ -143,28 +148,15 @@ impl Messages {
     fn update_tool(&mut self, record: &Record, change: &Object) -> Vec<Message> {
         let mut finished: Vec<Message> = self.text.take().into_iter().collect();
         let tool_call_id = change.text("toolCallId");
-        let at = self.tools.iter().position(|tool| tool.tool_call_id == tool_call_id).unwrap_or_else(|| {
-            self.tools.push(Message { tool_call_id, ..Message::new(Role::Tool, record, String::new()) });
+        let known = self.tools.iter().position(|open| open.message.tool_call_id == tool_call_id);
+        let at = known.unwrap_or_else(|| {
+            let message = Message { tool_call_id, ..Message::new(Role::Tool, record, String::new()) };
+            self.tools.push(OpenTool { message, tool: Tool::default() });
             self.tools.len() - 1
         });
-        let tool = &mut self.tools[at];
-        tool.title = change.text("title").or(tool.title.take());
-        tool.status = change.text("status").or(tool.status.take());
-        tool.input = change
-            .get("rawInput")
-            .filter(|input| !matches!(*input, "{}" | "null"))
-            .map(Into::into)
-            .or(tool.input.take());
-        if change.offers("content") {
-            let is_diff = |result: &str| Object::or_empty(result).text("type").as_deref() == Some("diff");
-            let results = change.elements("content");
-            // OpenCode replaces an edit's diff with a note that it is done.
-            let keeps_diffs = !results.iter().any(|result| is_diff(result));
-            tool.results.retain(|result| keeps_diffs && is_diff(result));
-            tool.results.extend(results.into_iter().map(Into::into));
-        }
-        tool.printed.extend(change.object("_meta").object("terminal_output_delta").text("data"));
-        if matches!(tool.status.as_deref(), Some("completed" | "failed")) || tool.printed.len() > LONGEST {
+        let tool = &mut self.tools[at].tool;
+        tool.update(change);
+        if tool.has_ended() || tool.printed.len() > LONGEST {
             finished.push(self.tools.remove(at).concluded());
         } else if self.tools.len() > MOST_OPEN_TOOLS {
             finished.push(self.tools.remove(0).concluded());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use acpd_json::parsed::{elements, members, pick, text};
+use acpd_transcript::tool::OUTPUT_MEMBERS;
 
 use crate::convert::changes;
 use crate::convert::parts::{self, Part};
@@ -87,7 +88,7 @@ impl Call {
 
     fn patch_meta(&mut self, name: &str, value: &str) {
         // Codex streams a command's output here, where a patch would keep only the last piece.
-        let is_output = matches!(name, "terminal_output" | "terminal_output_delta");
+        let is_output = OUTPUT_MEMBERS.contains(&name);
         if let Some(piece) = is_output.then(|| pick(value, ["data"])[0]?.strip_prefix('"')).flatten() {
             let output = self.terminal_output.get_or_insert_with(|| r#""""#.to_owned());
             self.is_cut = output.len() > LONGEST_TERMINAL_OUTPUT;

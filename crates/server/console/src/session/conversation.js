@@ -15,8 +15,8 @@ export function merged(call, { _meta, ...change }) {
   const next = { ...call, ...Object.fromEntries(Object.entries(change).filter(([, value]) => value !== null)) };
   // OpenCode replaces an edit's diff with a note that it is done.
   if (Array.isArray(change.content) && !editsIn(change.content).length) next.content = [...editsIn(call.content), ...change.content];
-  // Codex gives a command's output only so.
-  const printed = (call.printed ?? '') + (change.printed ?? '') + (_meta?.terminal_output_delta?.data ?? '');
+  // Some agents give a command's output only so.
+  const printed = [call.printed, change.printed, _meta?.terminal_output?.data, _meta?.terminal_output_delta?.data].join('');
   return printed ? { ...next, printed } : next;
 }
 
