@@ -23,6 +23,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Send a prompt and stream the reply, or start a conversation
     Run(RunArgs),
@@ -63,9 +64,9 @@ pub enum Command {
     Child {
         #[command(flatten)]
         agent: AgentChoice,
-        /// Leave the caller's terminal and process group
+        /// Leave the caller's terminal and process group, and take stdin as a socket
         #[arg(long, hide = true)]
-        detach: bool,
+        supervised: bool,
     },
     #[command(hide = true)]
     Keeper {

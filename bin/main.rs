@@ -117,13 +117,10 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(format) => return serve::status(Home::from_env()?, format).await,
         Command::Stop => serve::stop(Home::from_env()?).await?,
         Command::Restart => serve::restart(Home::from_env()?).await?,
-        Command::Child { agent, detach } => {
-            if detach {
-                rustix::process::setsid()?;
-            }
+        Command::Child { agent, supervised } => {
             let home = Home::from_env()?;
             let agent = agent.name(&home)?;
-            acpd_child::run(home, agent).await?;
+            acpd_child::run(home, agent, supervised).await?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -108,14 +108,14 @@ fn enter(peer: &Peer, id: &str, params: &Object, entrance: Entrance) {
     peer.with(|session| session.launch.session = Some(acp::agent_params(params)));
     peer.spawn(|peer| async move {
         let joined = async {
-            let client_id = peer.with(|session| {
+            let joined = peer.with(|session| {
                 // A new session is kept only once its creator has its answer, or someone else has joined.
                 let creator = session.provisional.filter(|creator| *creator == peer.id);
                 session
-                    .join(Join { launch: None, attaches: true, is_lazy: false })
+                    .join(Join { launch: None, attaches: true, is_lazy: false, wait: Wait::Agent })
                     .inspect(|_| session.provisional = creator)
             })?;
-            Ok((client_id, control::ready(&peer, Wait::Agent).await?))
+            Ok((joined.client_id, control::ready(&peer, Wait::Agent).await?))
         };
         let joined: Result<_> = joined.await;
         peer.with(|session| {

@@ -1,7 +1,7 @@
 //! Who is using the session, and how frames reach them.
 
 use acpd_json::Raw;
-use acpd_rpc::control::{Attach, Join, Leave, Left};
+use acpd_rpc::control::{Attach, Join, Joined, Leave, Left, Ready, Wait};
 use acpd_rpc::{Code, Fault, Result};
 use acpd_transcript::Writer;
 use acpd_transcript::payload::CloseReason;
@@ -67,8 +67,8 @@ impl Session {
         }
     }
 
-    /// Gives the new client's id, and starts the agent.
-    pub fn join(&mut self, Join { launch, attaches, is_lazy }: Join) -> Result<String> {
+    /// Registers a client, and starts the agent.
+    pub fn join(&mut self, Join { launch, attaches, is_lazy, wait }: Join) -> Result<Joined> {
         self.live()?;
         if self.registered.len() >= MOST_CLIENTS {
             let message = format!("the session has its limit of {MOST_CLIENTS} clients; detach some");
@@ -89,7 +89,18 @@ impl Session {
         if !is_lazy || self.agent.is_some() {
             drop(self.when_started());
         }
-        Ok(client_id)
+        Ok(Joined { client_id, ready: (!self.must_wait(wait)).then(|| self.ready()).transpose()? })
+    }
+
+    pub fn must_wait(&self, wait: Wait) -> bool {
+        wait == Wait::Agent || (wait == Wait::Context && self.context_restored().is_none())
+    }
+
+    pub fn ready(&mut self) -> Result<Ready> {
+        self.live()?;
+        let status = self.current_status().ok_or_else(|| Fault::not_live(self.id()))?;
+        let state = self.store.agent_state(&status.summary);
+        Ok(Ready { context_restored: self.context_restored(), state, status })
     }
 
     pub fn leave(&mut self, from: ConnectionId, Leave { client_id, abandoned }: Leave) -> Result<Left> {

@@ -34,7 +34,7 @@ pub fn methods(peer: Arc<Peer>) -> Dispatcher<Peer> {
                 persisted: peer.with(|session| session.set_source(source))?,
             })
         })
-        .now(|peer, request: Join| Ok(Joined { client_id: peer.with(|session| session.join(request))? }))
+        .now(|peer, request: Join| peer.with(|session| session.join(request)))
         .later(|peer, AwaitReady { wait }| async move { ready(&peer, wait).await })
         .later(leave)
         .now(|peer, request| {
@@ -101,7 +101,7 @@ fn hello(peer: &Peer, Hello { version }: Hello) -> Result<Greeting> {
 
 pub async fn ready(peer: &Peer, wait: Wait) -> Result<Ready> {
     let started = peer.with(|session| {
-        let waits = wait == Wait::Agent || (wait == Wait::Context && session.context_restored().is_none());
+        let waits = session.must_wait(wait);
         // The start that the join began may have failed already, and must not be run twice.
         session
             .start_failure
@@ -112,15 +112,7 @@ pub async fn ready(peer: &Peer, wait: Wait) -> Result<Ready> {
     if let Some(started) = started {
         started.await?;
     }
-    peer.with(|session| {
-        session.live()?;
-        let status = session.current_status().ok_or_else(|| Fault::not_live(session.id()))?;
-        Ok(Ready {
-            context_restored: session.context_restored(),
-            state: session.state(&status.summary),
-            status,
-        })
-    })
+    peer.with(Session::ready)
 }
 
 async fn leave(peer: Arc<Peer>, request: Leave) -> Result<Left> {

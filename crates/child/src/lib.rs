@@ -20,6 +20,8 @@ mod startup;
 mod state;
 mod turns;
 
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use acpd_home::Home;
@@ -31,10 +33,19 @@ use session::Shared;
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 /// Serves until the session closes. `agent` is for clients that do not name one.
-pub async fn run(home: Home, agent: Option<String>) -> anyhow::Result<()> {
+pub async fn run(home: Home, agent: Option<String>, is_supervised: bool) -> anyhow::Result<()> {
     let terminated = acpd_platform::termination()?;
     let shared = Shared::new(home, agent);
-    connection::serve(&shared, tokio::io::stdin(), tokio::io::stdout());
+    if is_supervised {
+        rustix::process::setsid()?;
+        // Tokio's stdin and stdout would cost two threads, and a hop to one for each frame.
+        let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        socket.set_nonblocking(true)?;
+        let (input, output) = tokio::net::UnixStream::from_std(socket)?.into_split();
+        connection::serve(&shared, input, output);
+    } else {
+        connection::serve(&shared, tokio::io::stdin(), tokio::io::stdout());
+    }
     let life = shared.with(|session| session.life.clone());
     tokio::select! {
         () = life.closing.cancelled() => {}

@@ -46,6 +46,8 @@ impl Session {
             (self.starting, self.start_failure) = (true, None);
             let shared = self.shared();
             tokio::spawn(async move {
+                // A spawn holds up this thread, so the answers that are due go out first.
+                tokio::task::yield_now().await;
                 let outcome = if wants_session {
                     open_session(&shared).await
                 } else {

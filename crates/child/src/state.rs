@@ -4,16 +4,12 @@ use acpd_json::{Object, Raw};
 use acpd_rpc::control::ChangeSetting;
 use acpd_rpc::{Code, Fault, Result};
 use acpd_transcript::payload::{Kind, SettingChanged, SettingFailed};
-use acpd_transcript::{Entry, Setting, Summary, update};
+use acpd_transcript::{Entry, Setting, update};
 
 use crate::session::{Session, Shared};
 use crate::startup::ask;
 
 impl Session {
-    pub fn state(&self, summary: &Summary) -> Raw {
-        self.store.agent_state(summary)
-    }
-
     /// Keeps a setting for the agent's next process, and tells the other clients, since agents need not.
     pub fn note_setting(&mut self, setting: Setting, result: &Raw, client_id: Option<String>) {
         self.record(&Entry::new(&SettingChanged { setting: setting.clone() }).client(client_id.as_deref()));
@@ -38,7 +34,7 @@ pub async fn change(shared: &Shared, ChangeSetting { setting, client_id }: Chang
     let (state, agents_id) = shared.with(|session| {
         let summary = session.live()?.summary().clone();
         Ok::<_, Fault>((
-            session.state(&summary),
+            session.store.agent_state(&summary),
             summary.context.current.map(|current| current.agent_session_id),
         ))
     })?;

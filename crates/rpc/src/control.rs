@@ -113,7 +113,6 @@ wire! {
         /// Set while the transcript cannot be written. The turn waits, and nothing is dropped.
         pub storage_error: Option<String>,
         /// No agent is running. The next prompt starts one.
-        #[serde(default)]
         pub is_asleep: bool,
     }
 
@@ -128,7 +127,6 @@ wire! {
         pub agent: String,
         pub launch: Launch,
         /// Starts and initializes the agent now, for a session that may come.
-        #[serde(default)]
         pub starts_agent: bool,
     }
 
@@ -183,12 +181,14 @@ wire! {
         /// The client will `_acpd/attach`, and counts only while it is connected.
         pub attaches: bool,
         /// Leaves the agent to be started by whatever first needs it.
-        #[serde(default)]
         pub is_lazy: bool,
+        pub wait: Wait,
     }
 
     pub struct Joined {
         pub client_id: String,
+        /// Absent if that takes the agent's start, which `_acpd/ready` waits for.
+        pub ready: Option<Ready>,
     }
 
     pub struct AwaitReady {

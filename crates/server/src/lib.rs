@@ -27,7 +27,6 @@ pub struct Options {
     /// Nobody chose to start it, so it should not take the usual port.
     pub is_automatic: bool,
     /// systemd or launchd runs it, and is the one to restart it.
-    #[serde(default)]
     pub is_service: bool,
     pub token: Option<String>,
     pub workspace: String,

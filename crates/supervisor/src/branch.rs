@@ -31,11 +31,11 @@ impl Supervisor {
         cwd: Option<String>,
         caller: Option<Caller>,
     ) -> Result<Branched> {
-        let (supervisor, wait) = (self.clone(), caller.as_ref().map(|caller| caller.wait));
+        let supervisor = self.clone();
         let making = tokio::spawn(async move { supervisor.make_branch(id, request, cwd, caller).await });
         let (mut branched, claim) = joined(making).await?;
-        if let Some((claim, wait)) = claim.zip(wait) {
-            branched.entered = Some(claim.keep(wait).await?);
+        if let Some(claim) = claim {
+            branched.entered = Some(claim.keep().await?);
         }
         Ok(branched)
     }

@@ -101,8 +101,8 @@ impl Supervisor {
         let start = || -> std::io::Result<UnixStream> {
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
             let mut command = self.home.command("child");
-            command.arg("--detach").current_dir("/").stderr(log);
-            command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(Stdio::from(OwnedFd::from(theirs)));
+            command.arg("--supervised").current_dir("/");
+            command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log);
             let mut process = tokio::process::Command::from(command).spawn()?;
             tokio::spawn(async move { process.wait().await });
             ours.set_nonblocking(true)?;

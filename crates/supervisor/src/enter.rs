@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use acpd_home::Agents;
-use acpd_rpc::control::{AwaitReady, Create, Join, Launch, Leave, SetParent, SetSource};
+use acpd_rpc::control::{AwaitReady, Create, Join, Joined, Launch, Leave, Ready, SetParent, SetSource, Wait};
 use acpd_rpc::{Code, Fault, Result};
 use acpd_transcript::Source;
 use uuid::Uuid;
@@ -19,6 +19,8 @@ struct Joining {
     supervisor: Arc<Supervisor>,
     child: Arc<Child>,
     client_id: String,
+    wait: Wait,
+    ready: Option<Ready>,
     attached: bool,
     source_persisted: Option<bool>,
 }
@@ -32,11 +34,11 @@ pub(crate) struct Made {
 impl Supervisor {
     /// If the caller goes away before this returns, nothing is left, unless another client has attached.
     pub async fn create(self: &Arc<Self>, request: CreateSession, caller: Caller) -> Result<Entered> {
-        let (supervisor, wait) = (self.clone(), caller.wait);
+        let supervisor = self.clone();
         let left = scopeguard::guard((), |()| tracing::debug!("the creator left before its answer"));
         let claim =
             joined(tokio::spawn(async move { supervisor.create_or_attach(request, caller).await })).await;
-        let entered = async { claim?.keep(wait).await }.await;
+        let entered = async { claim?.keep().await }.await;
         scopeguard::ScopeGuard::into_inner(left);
         entered
     }
@@ -153,10 +155,10 @@ impl Supervisor {
 
     /// Loads or resumes a session, stored or live. It never changes the source.
     pub async fn open(self: &Arc<Self>, id: Uuid, cwd: Option<String>, caller: Caller) -> Result<Entered> {
-        let (supervisor, wait) = (self.clone(), caller.wait);
+        let supervisor = self.clone();
         joined(tokio::spawn(async move { supervisor.wake_and_join(id, cwd, caller).await }))
             .await?
-            .keep(wait)
+            .keep()
             .await
     }
 
@@ -191,17 +193,21 @@ impl Supervisor {
         attached: bool,
         source_persisted: Option<bool>,
     ) -> Result<Claim> {
-        let is_lazy = self.is_crowded(child.id);
-        let join = Join { launch: caller.launch.clone(), attaches: caller.attaches, is_lazy };
-        let client_id = child.call(&join).await?.client_id;
-        Ok(Claim(Some(Joining { supervisor: self.clone(), child, client_id, attached, source_persisted })))
+        let (is_lazy, wait) = (self.is_crowded(child.id), caller.wait);
+        let join = Join { launch: caller.launch.clone(), attaches: caller.attaches, is_lazy, wait };
+        let (Joined { client_id, ready }, supervisor) = (child.call(&join).await?, self.clone());
+        Ok(Claim(Some(Joining { supervisor, child, client_id, wait, ready, attached, source_persisted })))
     }
 }
 
 impl Claim {
     /// Waits for the agent as far as the caller wants. If that fails, the join is undone first.
-    pub(crate) async fn keep(mut self, wait: acpd_rpc::control::Wait) -> Result<Entered> {
-        let ready = self.0.as_ref().expect("a claim is kept once").child.call(&AwaitReady { wait }).await;
+    pub(crate) async fn keep(mut self) -> Result<Entered> {
+        let joining = self.0.as_mut().expect("a claim is kept once");
+        let ready = match joining.ready.take() {
+            Some(ready) => Ok(ready),
+            None => joining.child.call(&AwaitReady { wait: joining.wait }).await,
+        };
         let joining = self.0.take().expect("a claim is kept once");
         match ready {
             Ok(ready) => {
