@@ -63,13 +63,12 @@ pub async fn run(home: Home, args: ServeArgs) -> anyhow::Result<()> {
 
 /// A supervisor that started by itself gives way to one that is asked for, and any to the service. Sessions go on.
 async fn make_way(home: &Home, is_service: bool) -> anyhow::Result<()> {
+    if !home.supervisor_socket().exists() {
+        return Ok(());
+    }
     let supervisor = daemon::running_or_embedded(home);
-    if supervisor
-        .call(&Describe {})
-        .await?
-        .serving
-        .is_some_and(|serving| is_service || serving.options.is_automatic)
-    {
+    let serving = supervisor.call(&Describe {}).await?.serving;
+    if serving.is_some_and(|serving| is_service || serving.options.is_automatic) {
         daemon::stop(home, supervisor, true).await?;
     }
     Ok(())

@@ -16,6 +16,7 @@ use crate::output;
 use crate::sessions::export::Selection;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum SourcesCommand {
     /// Tell other tools how to export acpd's sessions, by writing its discovery file
     Install,

@@ -13,6 +13,7 @@ use crate::{daemon, output};
 
 /// Wherever a task's ID is asked for, its start is enough.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum TasksCommand {
     /// Add a task, and print its id
     Add(AddArgs),

@@ -16,6 +16,7 @@ use crate::{daemon, output};
 use definition::{LABEL, MARK, UNIT};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum ServiceCommand {
     /// Start the supervisor now and at each login; run it again after moving acpd or changing PATH
     Install,

@@ -47,7 +47,7 @@ pub struct ExportArgs {
     json: bool,
 }
 
-/// The flags that the export command of every agent takes.
+// The flags that the export command of every agent takes. A doc comment would replace the commands' own.
 #[derive(Args)]
 pub struct Selection {
     /// A session to export; it can be given many times [default: all]

@@ -69,6 +69,13 @@ impl Client {
     }
 
     pub async fn call<M: Method>(&self, params: &M) -> Result<M::Output> {
+        serde_json::from_str(&self.exchange(M::NAME, acpd_json::to_string(params)).await?).map_err(|error| {
+            let message = format!("cannot read the answer to {}: {error}; run `acpd restart`", M::NAME);
+            Fault::new(crate::Code::ProtocolMismatch, message)
+        })
+    }
+
+    async fn exchange(&self, method: &str, params: String) -> Result<String> {
         let (sender, receiver) = oneshot::channel();
         let id = {
             let mut calls = self.calls.lock();
@@ -77,18 +84,13 @@ impl Client {
             calls.waiting.insert(id, sender);
             id
         };
-        self.outbox.send(frame::request(&id.to_string(), M::NAME, &acpd_json::to_string(params))).await;
-        let result = tokio::select! {
+        self.outbox.send(frame::request(&id.to_string(), method, &params)).await;
+        drop(params);
+        tokio::select! {
             biased;
-            Ok(result) = receiver => result?,
-            () = self.closed() => return Err(self.lost.clone()),
-        };
-        serde_json::from_str(&result).map_err(|error| {
-            Fault::new(
-                crate::Code::ProtocolMismatch,
-                format!("cannot read the answer to {}: {error}; run `acpd restart`", M::NAME),
-            )
-        })
+            Ok(result) = receiver => result,
+            () = self.closed() => Err(self.lost.clone()),
+        }
     }
 
     pub async fn closed(&self) {

@@ -15,20 +15,24 @@ use crate::{Result, frame};
 /// The params of a method, which also name it and its result.
 pub trait Method: Serialize + DeserializeOwned + Send + 'static {
     const NAME: &'static str;
-    type Output: Serialize + DeserializeOwned + Clone + Send + 'static;
+    type Output: Serialize + DeserializeOwned + Send + 'static;
 }
 
 /// A response line.
 pub enum Reply {
     Now(String),
-    Later(Pin<Box<dyn Future<Output = String> + Send>>),
+    Later(Pending<String>),
 }
 
-pub struct Dispatcher<Context>(RpcModule<Context>);
+type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+/// Handlers lose their types before jsonrpsee sees them, or its code would be in the binary once for each.
+type Handler<Context, Outcome> = Box<dyn Fn(Arc<Context>, Params) -> Outcome + Send + Sync>;
+
+pub struct Dispatcher<Context>(RpcModule<Arc<Context>>);
 
 impl<Context: Send + Sync + 'static> Dispatcher<Context> {
     pub fn new(context: Arc<Context>) -> Self {
-        Self(RpcModule::from_arc(context))
+        Self(RpcModule::new(context))
     }
 
     /// A handler that runs before the next frame is read, so such calls take effect in the order sent.
@@ -36,25 +40,40 @@ impl<Context: Send + Sync + 'static> Dispatcher<Context> {
         &mut self,
         handler: impl Fn(&Context, M) -> Result<M::Output> + Send + Sync + 'static,
     ) -> &mut Self {
+        let untyped =
+            move |context: Arc<Context>, params: Params| Ok(Raw::of(&handler(&context, read(&params)?)?));
+        self.register_now(M::NAME, Box::new(untyped))
+    }
+
+    pub fn later<M: Method, F: Future<Output = Result<M::Output>> + Send + 'static>(
+        &mut self,
+        handler: impl Fn(Arc<Context>, M) -> F + Send + Sync + 'static,
+    ) -> &mut Self {
+        let untyped = move |context, params: Params| -> Result<Pending<_>> {
+            let output = handler(context, read(&params)?);
+            Ok(Box::pin(async move { Ok(Raw::of(&output.await?)) }))
+        };
+        self.register_later(M::NAME, Box::new(untyped))
+    }
+
+    fn register_now(&mut self, name: &'static str, handler: Handler<Context, Result<Raw>>) -> &mut Self {
         let callback =
-            move |params: Params, context: &Context, _: &Extensions| handler(context, read(&params)?);
-        self.0.register_method(M::NAME, callback).expect("method names are distinct");
+            move |params: Params, context: &Arc<Context>, _: &Extensions| handler(context.clone(), params);
+        self.0.register_method(name, callback).expect("method names are distinct");
         self
     }
 
-    pub fn later<M: Method, F: Future<Output = Result<M::Output>> + Send>(
+    fn register_later(
         &mut self,
-        handler: impl Fn(Arc<Context>, M) -> F + Clone + Send + Sync + 'static,
+        name: &'static str,
+        handler: Handler<Context, Result<Pending<Result<Raw>>>>,
     ) -> &mut Self {
-        let callback = move |params: Params<'static>, context, _| {
-            let handler = handler.clone();
-            async move {
-                let request = read(&params)?;
-                drop(params);
-                handler(context, request).await
-            }
+        let handler = Arc::new(handler);
+        let callback = move |params, context: Arc<Arc<Context>>, _| {
+            let outcome = handler(Arc::clone(&context), params);
+            async move { outcome?.await }
         };
-        self.0.register_async_method(M::NAME, callback).expect("method names are distinct");
+        self.0.register_async_method(name, callback).expect("method names are distinct");
         self
     }
 
