@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use uuid::Uuid;
 
 use super::pieces::PIECE_BITS;
-use super::text::TextIndex;
+use super::text::{TextIndex, columns};
 use super::words::{BREAK, Query};
 
 /// Indexed text has no control characters, so this can mark a match.
@@ -45,7 +45,13 @@ impl Lookup<'_> {
         }
         terms.sort_by_key(|(_, rows)| rows.len());
         let (rarest, mut rows) = terms.remove(0);
-        rows.retain(|row| terms.iter().all(|(_, others)| row_of(others, row >> PIECE_BITS).is_some()));
+        for (_, others) in terms {
+            let mut sessions = others.into_iter().map(|row| row >> PIECE_BITS).peekable();
+            rows.retain(|row| {
+                while sessions.next_if(|number| *number < row >> PIECE_BITS).is_some() {}
+                sessions.peek() == Some(&(row >> PIECE_BITS))
+            });
+        }
         Ok(Matches { lookup: self, rarest, rows })
     }
 }
@@ -57,23 +63,22 @@ impl Matches<'_> {
 
     /// The row to take the session's snippet from, if it matches.
     pub fn row(&self, id: Uuid) -> Option<i64> {
-        row_of(&self.rows, self.lookup.indexed.number(id)?)
+        let number = self.lookup.indexed.number(id)?;
+        self.rows.binary_search_by_key(&number, |row| row >> PIECE_BITS).ok().map(|at| self.rows[at])
     }
 
     pub fn snippets(&self, rows: &[i64]) -> rusqlite::Result<HashMap<i64, String>> {
-        // The plus makes this one pass over the term's rows. A lookup for each would merge its prefixes anew.
-        let mut marked = self.lookup.database.prepare(
-            "SELECT rowid, highlight(pieces, 0, ?, '') FROM pieces(?)
-             WHERE rowid BETWEEN ? AND ? AND +rowid IN (SELECT value FROM json_each(?))",
+        // Asking `pieces` again would read all the term's matches again, so the page gets a table of its own.
+        let database = self.lookup.database;
+        database.execute_batch(concat!("CREATE VIRTUAL TABLE temp.page USING fts5(", columns!(), ")"))?;
+        database.execute(
+            "INSERT INTO page (rowid, text) SELECT rowid, text FROM pieces WHERE rowid IN (SELECT value FROM json_each(?))",
+            [acpd_json::to_string(&rows)],
         )?;
-        let (first, last) = (rows.iter().min().unwrap_or(&0), rows.iter().max().unwrap_or(&0));
-        let parameters = (MARK.to_string(), self.rarest, first, last, acpd_json::to_string(&rows));
+        let mut marked = database.prepare("SELECT rowid, highlight(page, 0, ?, '') FROM page(?)")?;
+        let parameters = (MARK.to_string(), self.rarest);
         marked.query_map(parameters, |row| Ok((row.get(0)?, snippet(row.get_ref(1)?.as_str()?))))?.collect()
     }
-}
-
-fn row_of(rows: &[i64], number: i64) -> Option<i64> {
-    rows.binary_search_by_key(&number, |row| row >> PIECE_BITS).ok().map(|at| rows[at])
 }
 
 /// One line around the first match.

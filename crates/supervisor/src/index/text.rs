@@ -17,16 +17,24 @@ use super::words;
 use crate::Supervisor;
 use crate::catalog::{Basis, Entry};
 
-pub const SCHEMA: &str = "
-    CREATE VIRTUAL TABLE pieces USING fts5(
-        text, columnsize = 0, prefix = 3,
-        tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* M* Co'\");
+macro_rules! columns {
+    () => {
+        r#"text, columnsize = 0, tokenize = "unicode61 remove_diacritics 2 categories 'L* N* M* Co'""#
+    };
+}
+pub(super) use columns;
+
+pub const SCHEMA: &str = concat!(
+    "CREATE VIRTUAL TABLE pieces USING fts5(",
+    columns!(),
+    ", prefix = 3);
     INSERT INTO pieces (pieces, rank) VALUES ('secure-delete', 1);
     CREATE TABLE sessions (
         number INTEGER PRIMARY KEY, id BLOB, created_at INTEGER, seq INTEGER, changed_at INTEGER,
         pieces INTEGER, overlap TEXT);
     CREATE TABLE edition (mark INTEGER);
-    INSERT INTO edition VALUES (random())";
+    INSERT INTO edition VALUES (random())"
+);
 
 /// Erasing is slow. For more text than this the file is dropped, and made anew in the background.
 const MOST_ERASED: usize = 2 << 20;
