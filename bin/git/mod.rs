@@ -23,6 +23,7 @@ use crate::{daemon, output};
 const HOOK_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum GitCommand {
     /// Start linking this repository's commits to sessions; it shows what it will add, and asks
     Enable {
@@ -160,7 +161,6 @@ async fn resolve(home: &Home, name: String) -> anyhow::Result<Link> {
         return Ok(Link::named(&name).ok_or_else(|| invalid(format!("{name:?} is not a session reference")))?);
     }
     let id = daemon::running_or_embedded(home).call(&Resolve { prefix: name }).await?;
-    Store::new(home.data()).summary(id).map_err(Fault::from)?;
     Ok(Link::to_session(&SessionRef::ours(id, acpd_asr::configured_namespace(home)?.as_ref())))
 }
 

@@ -21,6 +21,7 @@ use crate::{daemon, output};
 
 /// Wherever a session's ID is asked for, its start is enough.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum SessionsCommand {
     /// List sessions, latest activity first
     #[command(alias = "ls")]
@@ -198,12 +199,7 @@ async fn resolve_all(
 ) -> anyhow::Result<Vec<Uuid>> {
     let mut ids = Vec::new();
     for prefix in prefixes {
-        let session_id = supervisor.call(&Resolve { prefix }).await?;
-        // A whole id is taken on trust there. A session that is only unreadable can still be deleted.
-        match supervisor.call(&Show { session_id }).await {
-            Err(fault) if fault.code == Code::SessionNotFound => return Err(fault.into()),
-            _ => ids.push(session_id),
-        }
+        ids.push(supervisor.call(&Resolve { prefix }).await?);
     }
     Ok(ids)
 }
