@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
 use acpd_asr::{Level, Policy, SessionRef, Stream};
 use acpd_home::Home;
@@ -76,10 +77,19 @@ impl Repo {
         change(tip.as_deref())
     }
 
-    pub(crate) fn commit_notes(&self, parents: &[&str], message: &str, changes: &Changes) -> Result<()> {
+    pub(crate) fn committer(&self) -> String {
         // A fetch must work where nobody has told git their name.
         let nobody = |_| format!("acpd <> {} +0000", jiff::Timestamp::now().as_second());
-        let committer = self.text(&["var", "GIT_COMMITTER_IDENT"]).unwrap_or_else(nobody);
+        self.text(&["var", "GIT_COMMITTER_IDENT"]).unwrap_or_else(nobody)
+    }
+
+    pub(crate) fn commit_notes(
+        &self,
+        parents: &[&str],
+        committer: &str,
+        message: &str,
+        changes: &Changes,
+    ) -> Result<()> {
         let mut header =
             format!("commit {NOTES_REF}\ncommitter {committer}\ndata {}\n{message}\n", message.len());
         header.extend(
@@ -92,7 +102,8 @@ impl Repo {
     /// Merges these into their commits' notes, and gives the number of notes that changed.
     pub(crate) fn add_notes(&self, added: &HashMap<String, Note>) -> Result<usize> {
         let commits: Vec<&str> = added.keys().map(String::as_str).collect();
-        self.change_notes(|tip| {
+        let committer = LazyLock::new(|| self.committer());
+        let change = |tip: Option<&str>| {
             let (mut changes, mut changed) = (Changes::default(), 0);
             for (commit, before) in commits.iter().zip(self.notes_at(tip, &commits)?) {
                 let mut note = Note::parse(&before);
@@ -104,9 +115,14 @@ impl Repo {
                 }
             }
             if changed > 0 {
-                self.commit_notes(tip.as_slice(), "Link commits to agent sessions", &changes)?;
+                self.commit_notes(tip.as_slice(), &committer, "Link commits to agent sessions", &changes)?;
             }
             Ok(changed)
+        };
+        // A commit is waiting, so git is asked for the committer meanwhile.
+        std::thread::scope(|scope| {
+            scope.spawn(|| LazyLock::force(&committer));
+            self.change_notes(change)
         })
     }
 

@@ -123,7 +123,12 @@ impl Repo {
                 _ if base.as_deref() == Some(theirs) => return Ok(false),
                 Some(ours) if base.as_deref() != Some(ours) => {
                     let changes = self.their_changes(base.as_deref(), ours, theirs)?;
-                    self.commit_notes(&[ours, theirs], "Merge notes on agent sessions", &changes)?
+                    self.commit_notes(
+                        &[ours, theirs],
+                        &self.committer(),
+                        "Merge notes on agent sessions",
+                        &changes,
+                    )?
                 }
                 _ => _ = self.text(&["update-ref", NOTES_REF, theirs, ours.unwrap_or_default()])?,
             }
