@@ -94,6 +94,7 @@ test('a session is renamed, pinned, grouped, archived and deleted', async (t) =>
 
 test('a long list comes a page at a time, in order, and stays right as it changes', async (t) => {
   const world = await World.create(t);
+  world.script({ TITLE: [say('a shared reply')] });
   const first = await world.stored({}, 'TITLE');
   const transcript = fs.readFileSync(`${world.home}/sessions/${first}.jsonl`, 'utf8');
   const ids = counted(300, () => randomUUID());
@@ -109,6 +110,10 @@ test('a long list comes a page at a time, in order, and stays right as it change
   await page.getByText('n299', { exact: true }).click();
   await choose(page, 'Session actions', 'Archive');
   await settles(() => texts(page, '.row .title'), ['moved', 'TITLE', ...counted(298, (n) => `n${n}`)]);
+
+  await page.getByLabel('Search sessions').fill('shared');
+  await page.getByRole('heading', { name: 'Matches' }).waitFor();
+  await settles(() => page.locator('.rows').evaluate((rows) => (rows.scrollTop = rows.scrollHeight) && rows.querySelectorAll('.snippet').length), 300);
 });
 
 test('a request is answered from the keyboard, and not by stray keys', async (t) => {

@@ -88,9 +88,15 @@ test('markup from an agent shows as text, and nothing is fetched', async (t) => 
   assert.deepEqual(await page.locator('.rendered a[href]').evaluateAll((links) => links.map((link) => link.href)), [probe]);
   assert.equal(await page.locator('main img, body script').count(), 0);
 
-  await choose(page, 'Session actions', 'Export');
-  const [download] = await Promise.all([page.waitForEvent('download'), submit(page, 'Download')]);
-  await page.route('**/exported', async (route) => route.fulfill({ path: await download.path(), contentType: 'text/html' }));
+  const exported = async (format) => {
+    await choose(page, 'Session actions', 'Export');
+    await page.getByLabel('Format').selectOption(format);
+    const [download] = await Promise.all([page.waitForEvent('download'), submit(page, 'Download')]);
+    return fs.readFileSync(await download.path(), 'utf8');
+  };
+  assert.equal(JSON.parse((await exported('agent-session')).split('\n')[0])._meta['local.acpd'].contentLevel, 'redacted');
+  const body = await exported('html');
+  await page.route('**/exported', (route) => route.fulfill({ body, contentType: 'text/html' }));
   await page.goto(`${world.url}/exported`);
   await page.getByText(`Look: ${markup}`).waitFor();
   assert.deepEqual([await texts(page, '.diff ins'), await page.locator('img, script').count()], [[markup], 0]);
@@ -136,15 +142,15 @@ test('a session of 50,000 events opens at its end, and scrolls back to its start
 test('a tool keeps its diff and its output, in the forms that real agents send them', async (t) => {
   const world = await World.create(t);
   const change = (toolCallId, more) => ({ sessionUpdate: 'tool_call_update', toolCallId, ...more });
-  const print = (data) => change('run', { _meta: { terminal_output_delta: { data } } });
+  const print = (member, data) => change('run', { _meta: { [member]: { data } } });
   world.script({
     work: [
       { sessionUpdate: 'tool_call', toolCallId: 'edit', title: 'Edit', content: [{ type: 'diff', path: 'a', oldText: 'x\n', newText: 'y\n' }] },
       { ask: { toolCallId: 'edit' } },
       change('edit', { title: null, status: 'completed', content: [{ type: 'content', content: { type: 'text', text: '```console\nDone\n```' } }] }),
       { sessionUpdate: 'tool_call', toolCallId: 'run', title: 'Run', content: [{ type: 'terminal', terminalId: 'run' }] },
-      print('\x1b[32mone\x1b[0m\n'),
-      print('two'),
+      print('terminal_output_delta', '\x1b[32mone\x1b[0m\n'),
+      print('terminal_output', 'two'),
     ],
   });
   const page = await world.open(await world.session({}, 'work'));

@@ -27,26 +27,21 @@ export class Listing {
   cursor;
   /** @type {Api['Unreadable'][] | undefined} */
   unreadable;
+  /** How many sessions a search has yet to read. */
+  unindexed = 0;
   #hasLaterPages = false;
 
   /** @param {Filters} filters */
   constructor(filters) {
-    const { workspace, agent, sourceType, group, archiveState } = filters;
+    const { text, workspace, agent, sourceType, group, archiveState } = filters;
     this.filters = filters;
     this.isFiltered = Object.values(filters).some(Boolean);
     this.path = `${workspace ? workspacePath(workspace) : ''}/sessions`;
     // The view that has pins and groups cannot be combined with a source.
-    this.query = { agent, sourceType, group, archiveState, view: !sourceType && 'organized' };
+    this.query = { agent, sourceType, group, archiveState, view: !sourceType && !text && 'organized' };
   }
 
   async refresh() {
-    const { text, workspace, agent, sourceType, archiveState } = this.filters;
-    if (text) {
-      /** @type {Api['SessionList']} */
-      const found = await get('/sessions/search', { q: text, size: PAGE, workspace, agent, sourceType, archiveState });
-      this.#rows = new Map(found.sessions.map((row) => [row.sessionId, row]));
-      return;
-    }
     const [page, live] = await Promise.all([this.#page(), liveSessions(this.path, this.query)]);
     const last = page.sessions.at(-1);
     // After more changes than a page holds, there would be a gap between it and the later pages.
@@ -60,6 +55,7 @@ export class Listing {
     this.#add(page.sessions);
     this.live = live;
     this.unreadable = page.unreadable;
+    this.unindexed = page.unindexed ?? 0;
   }
 
   async extend() {
@@ -76,16 +72,17 @@ export class Listing {
     const detail = await get(`/session/${id}`).catch(() => undefined);
     const { archiveState, group } = this.filters;
     const belongs = detail?.session.isArchived === Boolean(archiveState) && (!group || detail.session.groupId === group);
-    if (belongs) this.#add([{ ...detail.session, isPinned: Boolean(this.query.view && detail.session.isPinned) }]);
+    if (belongs) this.#add([{ ...detail.session, snippet: this.#rows.get(id)?.snippet, isPinned: Boolean(this.query.view && detail.session.isPinned) }]);
     else this.#rows.delete(id);
   }
 
   /** @returns {[string, Session[]][]} */
   sections() {
-    if (this.filters.text) return [['Matches', [...this.#rows.values()]]];
     const live = new Map(this.live.map((row) => [row.sessionId, row]));
-    const busy = this.live.filter((row) => row.isWaitingForPermission || row.hasActivePrompt);
-    const rest = [...this.#rows.values()].map((row) => live.get(row.sessionId) ?? row).filter((row) => !busy.includes(row)).sort(compare);
+    const rows = [...this.#rows.values()].map((row) => ({ ...(live.get(row.sessionId) ?? row), snippet: row.snippet })).sort(compare);
+    if (this.filters.text) return [['Matches', rows]];
+    const isBusy = (/** @type {Session} */ row) => row.isWaitingForPermission || row.hasActivePrompt;
+    const [busy, rest] = [this.live.filter(isBusy), rows.filter((row) => !(live.has(row.sessionId) && isBusy(row)))];
     return [
       ['Waiting for you', busy.filter((row) => row.isWaitingForPermission)],
       ['Working', busy.filter((row) => !row.isWaitingForPermission)],
@@ -96,7 +93,9 @@ export class Listing {
 
   /** @param {string | null} [cursor] @returns {Promise<Api['SessionList']>} */
   #page(cursor) {
-    return get(this.path, { ...this.query, size: PAGE, cursor });
+    const { text, workspace } = this.filters;
+    const query = { ...this.query, size: PAGE, cursor };
+    return text ? get('/sessions/search', { ...query, q: text, workspace }) : get(this.path, query);
   }
 
   /** @param {Session[]} sessions */

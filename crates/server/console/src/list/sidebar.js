@@ -1,7 +1,7 @@
 // The list of sessions, with those that wait first.
 import { daemon, poll, signOut } from '../api.js';
 import { h, update } from '../dom.js';
-import { age, folderName, moment, titleOf } from '../format.js';
+import { age, count, folderName, moment, titleOf } from '../format.js';
 import { swatch } from '../groups.js';
 import { icon } from '../icons.js';
 import { showKeys } from '../keys.js';
@@ -68,7 +68,7 @@ export function sidebar(signal) {
     const current = listing;
     for (const id of touched) await current.reread(id).then(() => touched.delete(id));
     const [everyLive] = await Promise.all([current.isFiltered && liveSessions(), current.refresh()]);
-    count((everyLive || current.live).filter((session) => session.isWaitingForPermission));
+    announceWaiting((everyLive || current.live).filter((session) => session.isWaitingForPermission));
     if (current !== listing) return;
     if (current !== shown) scroller.scrollTop = 0;
     else if (isNearEnd()) await current.extend();
@@ -77,7 +77,7 @@ export function sidebar(signal) {
   }
 
   /** @param {Session[]} sessions */
-  function count(sessions) {
+  function announceWaiting(sessions) {
     sessions.filter((session) => waiting && !waiting.has(session.sessionId)).forEach(notify);
     waiting = new Set(sessions.map((session) => session.sessionId));
     entitle({ waiting: waiting.size });
@@ -96,7 +96,8 @@ export function sidebar(signal) {
     };
     const sections = shown.sections().filter(([, sessions]) => sessions.length);
     const content = sections.map(([name, sessions]) => [h('h2', { 'data-key': name }, name), sessions.map(row)]);
-    update(rows, unreadable(shown.unreadable), content, !sections.length && nothing(shown));
+    const progress = shown.unindexed > 0 && h('p', { class: 'warning' }, `Still indexing: ${count(shown.unindexed, 'session')} to go.`);
+    update(rows, unreadable(shown.unreadable), progress, content, !sections.length && !progress && nothing(shown));
   }
 
   /** @param {Listing} empty */

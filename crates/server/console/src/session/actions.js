@@ -8,7 +8,10 @@ import { dialog, menu } from '../overlays.js';
 import { copy, field, select } from '../parts.js';
 import { navigate } from '../router.js';
 
-const FORMATS = [['html', 'Web page (HTML)'], ['md', 'Markdown'], ['json', 'Messages (JSON)'], ['jsonl', 'Every record (JSONL)']];
+const RECORD = 'agent-session';
+const FORMATS = [
+  ['html', 'Web page (HTML)'], ['md', 'Markdown'], ['json', 'Messages (JSON)'], ['jsonl', 'Every record (JSONL)'], [RECORD, 'Agent Session Record'],
+];
 
 /** @param {Session} session @param {MouseEvent} event */
 export function showActions(session, event) {
@@ -60,11 +63,13 @@ function remove(session) {
 
 /** @param {Session} session */
 function exportSession({ sessionId }) {
-  dialog('Export', [field('Format', select({ name: 'format' }, FORMATS)), h('p', { class: 'hint' }, 'It holds the whole conversation, with any secret that is in it.')], {
+  const warning = 'It holds the whole conversation. Only an Agent Session Record leaves out known secrets.';
+  dialog('Export', [field('Format', select({ name: 'format' }, FORMATS)), h('p', { class: 'hint' }, warning)], {
     label: 'Download',
     async run({ format }) {
-      const href = URL.createObjectURL(await (await request(`/session/${sessionId}/export?format=${format}`)).blob());
-      h('a', { href, download: `acpd-${sessionId}.${format}` }).click();
+      const [route, download] = format === RECORD ? [RECORD, `${sessionId}.jsonl`] : [`export?format=${format}`, `acpd-${sessionId}.${format}`];
+      const href = URL.createObjectURL(await (await request(`/session/${sessionId}/${route}`)).blob());
+      h('a', { href, download }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
     },
   });
