@@ -96,12 +96,8 @@ impl<'a> Agents<'a> {
             self.remembered(name)?
         };
         let (program, args) = words.split_first().ok_or_else(|| empty(name))?;
-        let program =
-            which::which_in(program, env.get(&OsString::from("PATH")), &self.home.config).map_err(|_| {
-                let package = PRESETS.iter().find(|(_, words, _)| words[0] == program).and_then(|(.., package)| *package);
-let advice = package.map(|package| format!("; try: npm install -g {package}")).unwrap_or_default();
-Error::AgentCommand(format!("agent {name:?} needs the command {program:?}, which is not installed or not on PATH{advice}"))
-            })?;
+        let found = which::which_in(program, env.get(&OsString::from("PATH")), &self.home.config);
+        let program = found.map_err(|_| not_installed(name, program))?;
         Ok(AgentCommand { program, args: args.to_vec(), env })
     }
 
@@ -147,6 +143,14 @@ fn is_name_char(c: &char) -> bool {
 
 fn split(line: &str) -> Result<Vec<String>, Error> {
     shlex::split(line).ok_or_else(|| Error::AgentCommand("the agent's command has an unclosed quote".into()))
+}
+
+fn not_installed(name: &str, program: &str) -> Error {
+    let package = PRESETS.iter().find(|(_, words, _)| words[0] == program).and_then(|(.., package)| *package);
+    let advice = package.map(|package| format!("; try: npm install -g {package}")).unwrap_or_default();
+    Error::AgentCommand(format!(
+        "agent {name:?} needs the command {program:?}, which is not installed or not on PATH{advice}"
+    ))
 }
 
 fn empty(name: &str) -> Error {

@@ -87,6 +87,7 @@ fn groups_belong_to_a_folder_and_are_checked_ordered_and_kept() {
         (json!({ "name": "" }), 400, "invalid_group_name"),
         (json!({ "name": "x".repeat(65) }), 400, "invalid_group_name"),
         (json!({ "name": "a\nb" }), 400, "invalid_group_name"),
+        (json!({ "name": 7 }), 400, "invalid_group_name"),
         (json!({ "color": "mauve" }), 400, "invalid_group_color"),
         (json!({ "color": "#12345;" }), 400, "invalid_group_color"),
         (json!({ "name": " ÉTÉ" }), 409, "group_name_conflict"),

@@ -1,5 +1,6 @@
 //! Everything that is served over HTTP.
 
+mod about;
 mod access;
 mod acp;
 mod acp_streams;
@@ -41,6 +42,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(120);
 
 fn routes() -> impl Iterator<Item = Route> {
     [
+        about::routes(),
         sessions::routes(),
         lists::routes(),
         turns::routes(),

@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::http::{Method, StatusCode};
 use uuid::Uuid;
 
-use super::extract::{Answer, Body, Named};
+use super::extract::{Answer, Body, Named, Refusal};
 use super::route::{App, Route};
 
 const GROUPS: &str = "/workspace/{workspace}/session-groups";
@@ -179,17 +179,27 @@ async fn list_groups(State(app): State<App>, named: Named) -> Answer<Json<Groups
 async fn create_group(
     State(app): State<App>,
     named: Named,
-    Body(fields): Body<GroupFields>,
+    body: Answer<Body<GroupFields>>,
 ) -> Answer<(StatusCode, Json<OneGroup>)> {
-    Ok((StatusCode::CREATED, Json(OneGroup { group: app.create_group(&named.get("workspace"), fields)? })))
+    let group = app.create_group(&named.get("workspace"), group_fields(body)?)?;
+    Ok((StatusCode::CREATED, Json(OneGroup { group })))
 }
 
 async fn update_group(
     State(app): State<App>,
     named: Named,
-    Body(fields): Body<GroupFields>,
+    body: Answer<Body<GroupFields>>,
 ) -> Answer<Json<OneGroup>> {
-    Ok(Json(OneGroup { group: app.update_group(&named.get("workspace"), &named.get("groupId"), fields)? }))
+    let group = app.update_group(&named.get("workspace"), &named.get("groupId"), group_fields(body)?)?;
+    Ok(Json(OneGroup { group }))
+}
+
+/// Other bodies have a `name` too, so only here is it known to be a group's.
+fn group_fields(body: Answer<Body<GroupFields>>) -> Result<GroupFields, Fault> {
+    body.map(|Body(fields)| fields).map_err(|Refusal(fault)| match fault.details.get("field") {
+        Some(field) if field == "name" => Fault { code: Code::InvalidGroupName, ..fault },
+        _ => fault,
+    })
 }
 
 async fn delete_group(State(app): State<App>, named: Named) -> Answer<Json<GroupDeleted>> {

@@ -2,7 +2,7 @@
 
 use acpd_json::Raw;
 use acpd_rpc::control::{Heartbeat, Wait};
-use acpd_rpc::{Code, Fault, LARGEST_FRAME, wire};
+use acpd_rpc::{Code, Fault, wire};
 use acpd_supervisor::PAGE_BYTES;
 use acpd_supervisor::api::*;
 use acpd_supervisor::export::Format;
@@ -18,10 +18,6 @@ use super::extract::{Answer, Body, Named, Query};
 use super::route::{App, Route};
 use crate::events::{self, Event};
 
-const FEATURES: &str = "session_create session_scope_override session_id_override session_source_metadata session_list \
-    session_status session_prompt session_cancel session_events session_load session_resume session_close session_branch \
-    session_transcript session_permission_vote session_metadata session_archive session_organization \
-    session_export session_set_model non_blocking_prompt client_heartbeat scheduled_tasks session_search";
 /// Whoever branches at the head has just seen that history, and need not wait for much of it again.
 const BRANCH_HISTORY: u64 = 128 << 10;
 const USUAL_TRANSCRIPT_LIMIT: usize = 100;
@@ -29,9 +25,6 @@ const LARGEST_TRANSCRIPT_LIMIT: usize = 500;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::new(Method::GET, "/health", health, "Says that the daemon is up").gives::<Health>(200),
-        Route::new(Method::GET, "/capabilities", capabilities, "Names what the daemon can do")
-            .gives::<Capabilities>(200),
         Route::new(
             Method::POST,
             "/session",
@@ -103,31 +96,6 @@ pub fn routes() -> Vec<Route> {
 }
 
 wire! {
-    pub struct Health {
-        status: String,
-    }
-
-    pub struct Capabilities {
-        v: u32,
-        protocol_versions: ProtocolVersions,
-        mode: String,
-        features: Vec<String>,
-        model_services: Vec<String>,
-        workspace_cwd: String,
-        transports: Vec<String>,
-        limits: Limits,
-    }
-
-    pub struct ProtocolVersions {
-        current: String,
-        supported: Vec<String>,
-    }
-
-    pub struct Limits {
-        max_body_bytes: usize,
-        max_sessions: usize,
-    }
-
     /// A source in this body is ignored: only a create or a branch assigns one.
     pub struct OpenSession {
         /// If given, it must be the session's folder.
@@ -266,23 +234,6 @@ impl Attachment {
             ..Self::new(entered)
         })
     }
-}
-
-async fn health() -> Json<Health> {
-    Json(Health { status: "ok".into() })
-}
-
-async fn capabilities(State(app): State<App>) -> Json<Capabilities> {
-    Json(Capabilities {
-        v: 1,
-        protocol_versions: ProtocolVersions { current: "v1".into(), supported: vec!["v1".into()] },
-        mode: "http-bridge".into(),
-        features: FEATURES.split_whitespace().map(Into::into).collect(),
-        model_services: Vec::new(),
-        workspace_cwd: app.workspace.clone(),
-        transports: ["rest", "acp-http", "acp-ws"].map(Into::into).into(),
-        limits: Limits { max_body_bytes: LARGEST_FRAME, max_sessions: app.config.max_sessions },
-    })
 }
 
 async fn create_session(
