@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::sleep::sleeps;
 use super::stage::*;
 use super::support::*;
 use crate::harness::{Peer, Puppet, string};
@@ -41,6 +42,8 @@ fn a_branch_at_the_head_is_forked_by_the_agent_and_then_resumes_its_own_session(
     let (reply, (mut forked, params)) =
         stage.act(&id, "branch", json!({}), |puppet| opens_with(puppet, "session/fork"));
     assert_eq!(params, json!({ "sessionId": "theirs", "cwd": stage.world.workspace, "mcpServers": [] }));
+    // The parent may move on, and this fork could then not be made again.
+    assert!(!sleeps(&stage.world, &string(&reply["sessionId"])));
     assert_restored(&stage, &reply, &mut forked, "native", "b");
 
     let child = string(&reply["sessionId"]);
@@ -69,9 +72,15 @@ fn a_branch_at_an_earlier_turn_is_forked_at_the_agents_cursor() {
         checkpoint(&events.until_turn_end())
     });
     let child = branch(&stage.server, &id, json!({ "atRecordId": points[0] }));
-    let (reply, (mut forked, params)) =
+    let (reply, (forked, params)) =
         stage.act(&child, "load", json!({}), |puppet| opens_with(puppet, "session/fork"));
     assert_eq!([&params["sessionId"], &params["cursorId"]], ["theirs", "after-1"]);
+    // With no turn of its own it loses nothing by sleep: it is forked at the same cursor again.
+    assert!(sleeps(&stage.world, &child));
+    drop(forked);
+    let (_, (mut forked, again)) =
+        stage.act(&child, "load", json!({}), |puppet| opens_with(puppet, "session/fork"));
+    assert_eq!(again, params);
     assert_restored(&stage, &reply, &mut forked, "native", "b");
 }
 

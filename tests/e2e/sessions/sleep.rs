@@ -9,7 +9,7 @@ fn until_asleep(server: &Server, id: &str) {
 }
 
 /// Asks the child to sleep, as the supervisor does, and says whether it did.
-fn sleeps(world: &World, id: &str) -> bool {
+pub fn sleeps(world: &World, id: &str) -> bool {
     use std::io::{BufRead, BufReader, Write};
     let mut socket = acpd_home::connect(&world.home.join(format!("run/{id}.sock"))).unwrap();
     socket.set_nonblocking(false).unwrap();
