@@ -1,31 +1,21 @@
 // Times a commit with acpd's hooks beside a bare one, and the read commands beside git's own on a long history.
-// ACPD names the binary. SESSIONS, EDITS, COMMITS and RUNS change the sizes. Parts: hooks, reads. It writes about 1 GB.
+// SESSIONS, EDITS, COMMITS and RUNS change the sizes. Parts: hooks, reads. It writes about 1 GB.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
-import os from 'node:os';
 import path from 'node:path';
+
+import { ACPD, envOf, folder, median, medianOf, ms, note, run as runParts, times } from './kit.mjs';
 
 const size = (name, usual) => Number(process.env[name] ?? usual);
 const [SESSIONS, EDITS, COMMITS, RUNS] = [size('SESSIONS', 100_000), size('EDITS', 100_000), size('COMMITS', 100_000), size('RUNS', 41)];
 const NOTES = 'refs/notes/agent-sessions';
-assert.ok(process.env.ACPD, 'set ACPD to the binary');
-const ACPD = path.resolve(process.env.ACPD);
-const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'acpd-commit-')));
-const env = { PATH: process.env.PATH, HOME: root, ACPD_HOME: `${root}/acpd`, GIT_CONFIG_NOSYSTEM: '1' };
+const root = folder('commit');
+const env = { ...envOf(root), PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: '1' };
 fs.writeFileSync(`${root}/.gitconfig`, '[user]\nname = Bench\nemail = bench@example.invalid\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n');
 
-const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const run = (cwd, [program, ...args], options) => execFileSync(program, args, { cwd, env, encoding: 'utf8', maxBuffer: Infinity, stdio: 'pipe', ...options });
-const printTable = (header, rows) => console.log([header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |\n`).join(''));
-
-function ms(work) {
-  const from = performance.now();
-  work();
-  return performance.now() - from;
-}
 
 function repository(name, history) {
   const cwd = path.join(root, name);
@@ -54,7 +44,7 @@ for await (const line of (await import('node:readline')).createInterface(process
   await send({ id, result: { stopReason: 'end_turn' } });
 }`;
 
-function hooks() {
+async function hooks() {
   const tree = commit('refs/heads/main', 0, 'Start') + times(2000, (index) => file(`src/${index % 50}/${index}.rs`, `fn f${index}() {}\n`)).join('');
   const cases = [
     ['No hooks', []],
@@ -90,7 +80,7 @@ function hooks() {
       fs.appendFileSync(`${cwd}/src/0/0.rs`, added(index));
       run(cwd, ['git', 'add', 'src/0/0.rs']);
       const session = traits.includes('session') ? { ACPD_SESSION: id } : {};
-      all.push(ms(() => run(cwd, ['git', 'commit', '-qm', 'Change'], { env: { ...env, ...session } })));
+      all.push(await ms(() => run(cwd, ['git', 'commit', '-qm', 'Change'], { env: { ...env, ...session } })));
     }
   }
   for (const { cwd, traits } of cases) assert.equal(run(cwd, ['git', 'log']).split(id).length - 1, traits.length ? RUNS : 0);
@@ -98,10 +88,10 @@ function hooks() {
   assert.ok(transcript.includes(run(cases[3].cwd, ['git', 'rev-parse', 'HEAD']).trim()));
   console.log(`2,000 files; ${SESSIONS} stored sessions; a live one with ${EDITS} edits in ${Math.round(transcript.length / 1e6)} MB; median of ${RUNS}\n`);
   const bare = median(cases[0].all);
-  printTable(['`git commit`', 'ms', 'Added ms'], cases.map(({ name, all }) => [name, median(all).toFixed(1), (median(all) - bare).toFixed(1)]));
+  for (const { name, all } of cases) note(`${name} (ms)`, 'git commit', median(all)), note(`${name} (ms)`, 'added', median(all) - bare);
 }
 
-function reads() {
+async function reads() {
   const ids = times(COMMITS / 20, () => randomUUID()), session = (index) => `local.acpd:${ids[Math.floor(index / 20)]}`;
   const lines = times(1000, (line) => `line ${line}\n`);
   const change = (index) => {
@@ -109,8 +99,8 @@ function reads() {
     if (index % 101 === 0) lines[index % 1000] = `line of ${index}\n`;
     return commit('refs/heads/main', index, message) + (index % 101 ? file(`src/${index % 31}/${index % 997}`, `${index}\n`) : file('blamed', lines.join('')));
   };
-  const note = (index) => `N inline :${index + 1}\n${data(JSON.stringify({ agentSessionNotes: '0.1', sessions: [{ session: session(index) }] }))}`;
-  const cwd = repository('long', times(COMMITS, change).join('') + commit(NOTES, COMMITS, 'Notes') + times(COMMITS / 10, (index) => note(index * 10)).join(''));
+  const noted = (index) => `N inline :${index + 1}\n${data(JSON.stringify({ agentSessionNotes: '0.1', sessions: [{ session: session(index) }] }))}`;
+  const cwd = repository('long', times(COMMITS, change).join('') + commit(NOTES, COMMITS, 'Notes') + times(COMMITS / 10, (index) => noted(index * 10)).join(''));
   run(cwd, ['git', 'gc', '-q']);
 
   const log = ['log', `--notes=${NOTES}`];
@@ -122,20 +112,13 @@ function reads() {
     ['commits SESSION', ['commits', ids[0]], [...log, `--grep=${ids[0]}`], 'Change part 10'],
     ['blame, of 1,000 lines', ['blame', 'blamed'], ['blame', 'blamed'], ids[5].slice(0, 8)],
   ];
-  const rows = cases.map(([name, ours, gits, expected]) => {
+  for (const [name, ours, gits, expected] of cases) {
     assert.ok(run(cwd, [ACPD, 'git', ...ours]).includes(expected), name);
-    const pairs = times(5, () => [[ACPD, 'git', ...ours], ['git', ...gits]].map((command) => ms(() => run(cwd, command, { stdio: 'ignore' }))));
-    const [acpd, git] = [0, 1].map((side) => median(pairs.map((pair) => pair[side])));
-    return [name, acpd.toFixed(0), git.toFixed(0)];
-  });
+    for (const [who, command] of [['acpd git', [ACPD, 'git', ...ours]], ['git log or blame', ['git', ...gits]]]) {
+      note(`${name} (ms)`, who, await medianOf(5, () => ms(() => run(cwd, command, { stdio: 'ignore' }))));
+    }
+  }
   console.log(`${COMMITS} commits, half with a trailer and a tenth with a note; median of 5\n`);
-  printTable(['`acpd git`', 'ms', '`git log` or `git blame` of the same, ms'], rows);
 }
 
-try {
-  const parts = { hooks, reads };
-  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts)) parts[name]();
-} finally {
-  run(root, [ACPD, 'stop']);
-  fs.rmSync(root, { recursive: true, force: true });
-}
+await runParts({ hooks, reads });

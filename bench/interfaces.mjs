@@ -1,17 +1,19 @@
 // Times the same work through each interface, on a small and a large input.
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { createRequire } from 'node:module';
+import { EventEmitter, once } from 'node:events';
 import { promisify } from 'node:util';
 
 import { Client } from '../sdk/typescript/dist/index.js';
-import { ACPD, BURST, INITIALIZE, PEERS, TOKEN, editor, envOf, medianOf, ms, note, run, say, scan, started } from './kit.mjs';
+import { ACPD, BURST, TOKEN, acpClient, editor, envOf, medianOf, ms, note, run, say, scan, started } from './kit.mjs';
 
-const requirePeer = createRequire(`${PEERS}/package.json`);
-const acp = requirePeer('@agentclientprotocol/sdk');
-
-/** Each gives `create`, `turn` (the number of chunks in the reply), `list` and `branch`. */
+/** Each gives `create`, `turn` (the number of chunks in the reply), and if it has them, `list` and `branch`. */
 const INTERFACES = {
+  async 'bare pipe'(daemon) {
+    const { ask, turn } = await editor(daemon.home, BURST.split(' '));
+    return { create: overAcp(daemon, ask).create, turn };
+  },
+
   'REST and SSE': async (daemon) => ({
     create: () => daemon.create(),
     async turn(id, text) {
@@ -28,9 +30,30 @@ const INTERFACES = {
     return { ...overAcp(daemon, ask), turn };
   },
 
-  'ACP HTTP': (daemon) => officialClient(daemon, requirePeer('@agentclientprotocol/sdk/experimental/http-client').createHttpStream, 'http'),
+  async 'ACP HTTP'(daemon) {
+    const input = new EventEmitter(), headers = {}, followed = new Set();
+    const follow = async (more) => (await daemon.open('GET', '/acp', undefined, { ...headers, ...more, accept: 'text/event-stream' }))
+      .on('data', (bytes) => input.emit('data', bytes)).on('error', () => {});
+    const { ask, turn } = await acpClient(input, async (message) => {
+      const session = message.method === 'session/prompt' && message.params.sessionId;
+      if (session && !followed.has(session)) followed.add(session), await follow({ 'acp-session-id': session });
+      const response = await daemon.open('POST', '/acp', message, headers);
+      if (message.method !== 'initialize') return response.resume();
+      headers['acp-connection-id'] = response.headers['acp-connection-id'];
+      await follow();
+      input.emit('data', `${Buffer.concat(await response.toArray())}\n`);
+    });
+    return { ...overAcp(daemon, ask), turn };
+  },
 
-  'ACP WebSocket': (daemon) => officialClient(daemon, requirePeer('@agentclientprotocol/sdk/experimental/ws-client').createWebSocketStream, 'ws'),
+  async 'ACP WebSocket'(daemon) {
+    const input = new EventEmitter();
+    const socket = new WebSocket(`ws://127.0.0.1:${daemon.port}/acp`, { headers: { authorization: `Bearer ${TOKEN}` } });
+    socket.onmessage = ({ data }) => input.emit('data', Buffer.from(`${data}\n`));
+    await once(socket, 'open');
+    const { ask, turn } = await acpClient(input, (message) => socket.send(JSON.stringify(message)));
+    return { ...overAcp(daemon, ask), turn, end: () => socket.close() };
+  },
 
   async SDK(daemon) {
     const client = new Client({ url: `http://127.0.0.1:${daemon.port}`, token: TOKEN });
@@ -66,22 +89,6 @@ function overAcp({ workspace: cwd }, ask) {
   };
 }
 
-/** The official TypeScript SDK, whose own parsing is in the figures. */
-async function officialClient(daemon, connect, scheme) {
-  class WithHeaders extends WebSocket {
-    constructor(url, protocols, options) { super(url, { ...options, protocols }); }
-  }
-  let chunks = 0;
-  const stream = connect(`${scheme}://127.0.0.1:${daemon.port}/acp`, { headers: { authorization: `Bearer ${TOKEN}` }, WebSocket: WithHeaders });
-  const connection = acp.client({ name: 'bench' })
-    .onNotification('session/update', ({ params }) => void (chunks += params.update.sessionUpdate === 'agent_message_chunk'))
-    .connect(stream);
-  const ask = (method, params) => connection.agent.request(method, params);
-  await ask('initialize', INITIALIZE);
-  const turn = async (sessionId, text) => (chunks = 0, await ask('session/prompt', { sessionId, ...say(text) }), chunks);
-  return { ...overAcp(daemon, ask), turn, end: () => connection.close() };
-}
-
 const measure = (name) => async () => {
   const daemon = await started('acpd', name.replaceAll(' ', '-'), 'burst'), client = await INTERFACES[name](daemon);
   const time = async (row, runs, work) => note(`${row} (ms)`, name, await medianOf(runs, () => ms(work)));
@@ -92,8 +99,8 @@ const measure = (name) => async () => {
   await time('reply of 10,000 chunks', 5, reply(10_000, 100));
   await time('reply of 100,000 chunks', 3, reply(100_000, 100));
   await time('reply of one 10 MB chunk', 3, reply(1, 10e6));
-  await time('page of sessions', 21, client.list);
-  await time('branch', 5, () => client.branch(session));
+  if (client.list) await time('page of sessions', 21, client.list);
+  if (client.branch) await time('branch', 5, () => client.branch(session));
   client.end?.();
   await daemon.stop();
 };

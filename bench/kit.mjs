@@ -1,6 +1,6 @@
 // What the benchmarks share: a scratch folder, a mock model, daemons to drive, and a table of figures.
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { on, once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import net from 'node:net';
@@ -21,6 +21,7 @@ export const folder = (...parts) => (fs.mkdirSync(path.join(root, ...parts), { r
 export const table = {};
 export const note = (row, who, value) => { (table[row] ??= {})[who] = typeof value === 'number' ? Number(value.toPrecision(3)) : value; };
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 export const say = (text) => ({ prompt: [{ type: 'text', text }] });
 
 export async function ms(work) { const from = performance.now(); await work(); return performance.now() - from; }
@@ -81,11 +82,13 @@ export class Daemon {
 // Reads until `end` appears, and gives the number of message chunks that came first.
 export function scan(stream, end) {
   return new Promise((resolve, reject) => {
-    let chunks = 0, rest = Buffer.alloc(0);
+    let chunks = 0, rest = [];
     const closed = () => reject(new Error(`the stream ended before ${end}`));
     const read = (bytes) => {
-      const all = Buffer.concat([rest, bytes]), whole = all.subarray(0, all.lastIndexOf(10) + 1);
-      rest = all.subarray(whole.length);
+      rest.push(bytes);
+      if (!bytes.includes(10)) return;
+      const all = Buffer.concat(rest), whole = all.subarray(0, all.lastIndexOf(10) + 1);
+      rest = [all.subarray(whole.length)];
       for (let at = -1; (at = whole.indexOf('"agent_message_chunk"', at + 1)) >= 0;) chunks++;
       if (whole.includes('"turn_error"')) reject(new Error(whole.toString().slice(-400)));
       if (whole.includes(end)) { stream.off('data', read).off('end', closed).off('error', reject); resolve(chunks); }
@@ -94,36 +97,46 @@ export function scan(stream, end) {
   });
 }
 
-const model = spawn(process.execPath, [`${here}/mock-model.mjs`, '0'], { stdio: ['ignore', 'pipe', 'inherit'] });
-const modelPort = String((await once(model.stdout, 'data'))[0]).match(/\d+/)[0];
+let model;
+/** Starts the mock model when it is first needed. */
+async function modelPort() {
+  model ??= spawn(process.execPath, [`${here}/mock-model.mjs`, '0'], { stdio: ['ignore', 'pipe', 'inherit'] });
+  return model.port ??= String((await once(model.stdout, 'data'))[0]).match(/\d+/)[0];
+}
 export const envOf = (home) => ({ PATH, PEERS, HOME: home, ACPD_HOME: `${home}/acpd`, TOKEN });
 
-export const qwenCommand = (home) => [`${here}/agent.sh`, 'qwen', home, modelPort];
+export const qwenCommand = async (home) => [`${here}/agent.sh`, 'qwen', home, await modelPort()];
 
 // `agent` picks what acpd runs; qwen serve can run only its own.
 export async function launch(who, name, agent = 'qwen') {
   const home = folder(who, name), workspace = folder(who, name, 'ws'), port = await freePort();
-  const agentFlags = { demo: ['--agent', 'demo'], burst: ['--agent-command', BURST], qwen: ['--agent-command', qwenCommand(home).join(' ')] }[agent];
+  const agentFlags = agent === 'demo' ? ['--agent', agent] : ['--agent-command', agent === 'burst' ? BURST : (await qwenCommand(home)).join(' ')];
   const [command, ...args] = who === 'acpd' ? [ACPD, 'serve', '--port', port, '--token', TOKEN, '--workspace', workspace, ...agentFlags]
-    : [`${here}/qwen-serve.sh`, port, workspace, home, modelPort];
+    : [`${here}/qwen-serve.sh`, port, workspace, home, await modelPort()];
   return new Daemon(home, port, spawn(command, args.map(String), { env: envOf(home), stdio: 'ignore' }));
 }
 export async function started(...what) { const daemon = await launch(...what); return daemon.ready(daemon.listRoute); }
 
-/** An initialized ACP client on a command's stdio. `turn` gives the number of chunks in the reply. */
-export async function editor(home, [command, ...args]) {
+/** An initialized ACP client on a command's stdio. */
+export function editor(home, [command, ...args]) {
   const child = spawn(command, args, { env: envOf(home), cwd: folder(path.relative(root, home), 'ws'), stdio: ['pipe', 'pipe', 'ignore'] });
+  return acpClient(child.stdout, (message) => child.stdin.write(`${JSON.stringify(message)}\n`));
+}
+
+/** `input` has a message on each line, after any SSE field name. `turn` gives the number of chunks in the reply. */
+export async function acpClient(input, write) {
   let id = 0;
-  const send = (method, params) => child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: ++id, method, params })}\n`);
+  const send = (method, params) => write({ jsonrpc: '2.0', id: ++id, method, params });
   const ask = async (method, params) => {
     send(method, params);
-    for (let text = ''; ;) {
-      const lines = (text + (await once(child.stdout, 'data'))[0]).split('\n');
+    let text = '';
+    for await (const [bytes] of on(input, 'data')) {
+      const lines = (text + bytes).split('\n');
       text = lines.pop();
-      const messages = lines.map((line) => JSON.parse(line));
+      const messages = lines.filter((line) => line.includes('{')).map((line) => JSON.parse(line.slice(line.indexOf('{'))));
       // Qwen Code waits 2 s for an answer to a request of its own.
       for (const asked of messages.filter((message) => message.method && 'id' in message)) {
-        child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: asked.id, error: { code: -32601, message: 'Method not found' } })}\n`);
+        write({ jsonrpc: '2.0', id: asked.id, error: { code: -32601, message: 'Method not found' } });
       }
       const reply = messages.find((message) => message.id === id && !message.method);
       if (reply?.error) throw new Error(`${method}: ${reply.error.message}`);
@@ -131,7 +144,7 @@ export async function editor(home, [command, ...args]) {
     }
   };
   await ask('initialize', INITIALIZE);
-  const turn = (sessionId, text) => (send('session/prompt', { sessionId, ...say(text) }), scan(child.stdout, '"stopReason"'));
+  const turn = (sessionId, text) => (send('session/prompt', { sessionId, ...say(text) }), scan(input, '"stopReason"'));
   return { ask, turn };
 }
 
@@ -143,7 +156,7 @@ export async function run(parts, report = () => {}) {
     console.table(table);
     report();
     if (process.env.JSON) fs.writeFileSync(process.env.JSON, JSON.stringify(table, null, 1));
-    model.kill();
+    model?.kill();
     await endAll(root);
     fs.rmSync(root, { recursive: true, force: true });
   }

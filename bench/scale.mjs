@@ -5,11 +5,10 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { ACPD, envOf, folder, medianOf, megabytes, ms, note, pidsUnder, run, say, scan, started } from './kit.mjs';
+import { ACPD, envOf, folder, medianOf, megabytes, ms, note, pidsUnder, run, say, scan, started, times } from './kit.mjs';
 
 const SESSIONS = Number(process.env.SESSIONS ?? 100_000);
 const time = async (row, runs, work) => note(`${row} (ms)`, 'acpd', await medianOf(runs, () => ms(work)));
-const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 const cli = (daemon, ...args) => execFileSync(ACPD, args, { env: envOf(daemon.home), stdio: 'pipe' });
 
 let seed = 1;

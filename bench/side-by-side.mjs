@@ -123,7 +123,7 @@ const perDaemon = {
 async function agentAlone() {
   const home = folder('pipe', 'agent');
   note('create to first reply (ms)', 'pipe', await medianOf(5, async () => {
-    const client = await editor(home, qwenCommand(home));
+    const client = await editor(home, await qwenCommand(home));
     await sleep(3000);
     const taken = await ms(async () => {
       const { sessionId } = await client.ask('session/new', { cwd: `${home}/ws`, mcpServers: [] });
