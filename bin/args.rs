@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use acpd_home::{Agents, Home};
+use acpd_server::USUAL_PORT;
 use acpd_transcript::{Source, SourceId, SourceType};
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
@@ -120,8 +121,7 @@ pub struct ServeArgs {
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long)]
     pub host: Option<String>,
-    /// The port to listen on; 0 picks a free one [default: 4190]
-    #[arg(long)]
+    #[arg(long, help = format!("The port to listen on; 0 picks a free one [default: {USUAL_PORT}]"))]
     pub port: Option<u16>,
     /// The bearer token [default: a generated one, kept in a file]
     #[arg(long)]

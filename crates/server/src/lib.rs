@@ -17,7 +17,8 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 
 const USUAL_HOST: &str = "127.0.0.1";
-const USUAL_PORT: u16 = 4190;
+/// Not one of the ports that the Fetch standard blocks, which Node and browsers cannot reach.
+pub const USUAL_PORT: u16 = 4192;
 
 /// The flags of `acpd serve`. What they leave open, the config decides.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]

@@ -11,7 +11,7 @@ import { promisify } from 'node:util';
 import { Client } from '../dist/index.js';
 
 export const run = promisify(execFile);
-const BINARY = path.resolve(process.env.ACPD ?? path.join(import.meta.dirname, '../../../target/release/acpd'));
+export const BINARY = path.resolve(process.env.ACPD ?? path.join(import.meta.dirname, '../../../target/release/acpd'));
 const token = 'the-token-of-the-tests';
 
 /** Its default agent is the demo. It is stopped, with its sessions, when the test ends. */

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 
-import { run, startDaemon } from './daemon.js';
+import { BINARY, run, startDaemon } from './daemon.js';
 
 const source = path.join(import.meta.dirname, '..');
 
@@ -27,4 +27,11 @@ test("the packed SDK, in an empty project, runs and type-checks the README's exa
   fs.writeFileSync(path.join(project, 'example.mts'), typed + misuse);
   const flags = ['--noEmit', '--strict', '--module', 'nodenext', '--skipDefaultLibCheck'];
   await inProject(path.join(source, 'node_modules/.bin/tsc'), [...flags, 'example.mts']);
+});
+
+test("the README's address has the daemon's usual port, which fetch does not block", async () => {
+  const [, url, port] = fs.readFileSync(path.join(source, 'README.md'), 'utf8').match(/ACPD_URL=(\S+:(\d+))/);
+  assert.match((await run(BINARY, ['serve', '--help'])).stdout, new RegExp(`default: ${port}\\b`));
+  const dispatcher = { dispatch: () => assert.fail('it would be sent') };
+  await assert.rejects(fetch(url, { dispatcher }), ({ cause }) => cause.message === 'it would be sent');
 });
