@@ -104,7 +104,11 @@ impl Supervisor {
 
     /// Calls a live session's child.
     pub async fn call<M: Method>(self: &Arc<Self>, id: Uuid, params: &M) -> Result<M::Output> {
-        self.live(id).await?.call(params).await
+        // A stored session has a child while it is renamed or filed, whose close would cancel what we begin.
+        let session = self.sessions.lock(id).await;
+        let child = self.live(id).await?;
+        drop(session);
+        child.call(params).await
     }
 
     /// Renames a session. A stored one gets a child for the moment, but no agent.

@@ -14,7 +14,7 @@ use crate::harness::{Gate, PATIENCE, Puppet, Reply, Server, World, eventually, r
 const LEFT: &str = "the creator left before its answer";
 const UNDONE: &str = "unanswered join undone";
 
-/// Holds the first create at the sync of its source.
+/// Holds the first sync of a kind of record: unless it is told otherwise, that of a create's source.
 struct Hold {
     reached: Receiver<String>,
     release: Sender<()>,
@@ -22,9 +22,13 @@ struct Hold {
 
 impl Hold {
     fn new(world: &mut World) -> Self {
+        Self::at(world, "session_source")
+    }
+
+    fn at(world: &mut World, kind: &str) -> Self {
         let ((reach, reached), (release, released)) = (channel(), channel());
         let released = Mutex::new(released);
-        at_first_sync_of(world, "session_source", move |operation| {
+        at_first_sync_of(world, kind, move |operation| {
             let _ = reach.send(operation.session_id.clone());
             let _ = released.lock().unwrap().recv();
             Gate::Pass
@@ -41,12 +45,12 @@ impl Hold {
     }
 
     /// Lets the create go on once `rival` is waiting for it, and gives the rival's reply.
-    fn release_before(&self, server: &Server, rival: impl FnOnce() -> Reply + Send) -> Value {
+    fn release_before(&self, server: &Server, rival: impl FnOnce() -> Reply + Send) -> Reply {
         std::thread::scope(|scope| {
             let rival = scope.spawn(rival);
             server.await_log("waiting behind another request");
             self.release();
-            rival.join().unwrap().ok()
+            rival.join().unwrap()
         })
     }
 }
@@ -106,7 +110,8 @@ fn an_attach_meanwhile_keeps_the_session_with_its_creators_source() {
     let hold = Hold::new(&mut world);
     let server = world.serve();
     let id = abandon(&server, &hold, window());
-    let attached = hold.release_before(&server, || server.post("/session", json!({ "sourceType": "other" })));
+    let attached =
+        hold.release_before(&server, || server.post("/session", json!({ "sourceType": "other" }))).ok();
     assert_eq!(pick(&attached, &["sessionId", "attached"]), json!({ "sessionId": id, "attached": true }));
     assert_eq!(source_of(&attached), window());
     assert_kept(&world, &server, &id);
@@ -211,4 +216,21 @@ fn a_creator_that_leaves_a_branch_takes_only_the_branch_along() {
     assert!(stage.server.await_log(UNDONE).contains(&forking.session));
     assert_eq!(ids(&stage.server.list("")), [&*parent]);
     assert_eq!(prompts_of(&history(&stage.server, &parent)), "WORD-a");
+}
+
+#[test]
+fn a_stored_session_that_is_being_pinned_takes_no_prompt_that_it_would_cancel() {
+    let mut world = World::new();
+    let hold = Hold::at(&mut world, "organization");
+    let server = world.serve();
+    let id = server.create(json!({}));
+    server.close(&id);
+    let prompt = json!({ "prompt": crate::harness::blocks("hello") });
+    std::thread::scope(|scope| {
+        scope
+            .spawn(|| server.patch(&format!("/session/{id}/organization"), json!({ "isPinned": true })).ok());
+        hold.session();
+        hold.release_before(&server, || server.act(&id, "prompt", prompt))
+            .assert_refused(404, "session_not_found");
+    });
 }
