@@ -86,10 +86,11 @@ impl Session {
             self.registered.insert(client_id.clone());
         }
         (self.provisional, self.joins) = (None, self.joins + 1);
-        if !is_lazy || self.agent.is_some() {
+        let must_wait = self.must_wait(wait);
+        if !is_lazy || must_wait || self.agent.is_some() {
             drop(self.when_started());
         }
-        Ok(Joined { client_id, ready: (!self.must_wait(wait)).then(|| self.ready()).transpose()? })
+        Ok(Joined { client_id, ready: (!must_wait).then(|| self.ready()).transpose()? })
     }
 
     pub fn must_wait(&self, wait: Wait) -> bool {

@@ -159,3 +159,25 @@ fn past_the_cap_the_longest_idle_sleep_and_none_that_works() {
     until_asleep(&server, &older.0);
     assert_eq!([&working.0, &newer.0].map(|id| server.status(id)["isAsleep"].clone()), [false, false]);
 }
+
+#[test]
+fn at_the_cap_a_load_tries_again_an_agent_that_failed_to_start() {
+    let world = World::new();
+    let puppet = Puppet::new(&world);
+    world.configure("max_awake = 1");
+    let server = world.serve_with(&["--agent-command", &puppet.command]);
+    server.create(json!({}));
+    let _awake = puppet.started(json!({}), "own");
+    let id = server.create(json!({}));
+    let mut events = server.prompt(&id, "go");
+    let mut broken = puppet.accept();
+    let hello = broken.expect("initialize");
+    broken.refuse(&hello, -32603, "broken");
+    events.expect("turn_error");
+    drop(broken);
+
+    let mut editor = world.peer(&["acp"]);
+    let load = editor.request("session/load", json!({ "sessionId": id, "cwd": world.workspace }));
+    let _mended = puppet.started(json!({}), "other");
+    assert_eq!(super::stage::result(&mut editor, load)["contextRestored"], "replayed");
+}
