@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::payload::Kind;
 use crate::store::{create_folder, files_in, sync_folder};
-use crate::{Error, Link, Result, Store};
+use crate::{Error, Link, Record, Result, Store, Summary};
 
 impl Store {
     /// Deletes a session that no child holds. What it leaves is for `prune` to remove or cut down.
@@ -72,15 +72,28 @@ impl Store {
         reader.seek(0);
         let _ = reader.visit(|record, span| {
             if record.kind != Kind::Header && !record.kind.is_inherited() {
-                unneeded.push(span);
+                unneeded.push((span, remains(record)));
             }
             ControlFlow::Continue(())
         })?;
-        for span in unneeded {
-            file.write_all_at(&vec![b' '; (span.end - span.start) as usize - 1], span.start)?;
+        for (span, remains) in unneeded {
+            let length = (span.end - span.start) as usize - 1;
+            let mut line = remains.filter(|line| line.len() <= length).unwrap_or_default();
+            line.resize(length, b' ');
+            file.write_all_at(&line, span.start)?;
         }
         file.sync_data()?;
         file.set_len(self.ancestor_reader(link)?.end)?;
         Ok(file.sync_data()?)
     }
+}
+
+/// A checkpoint stays, less what branches do not inherit, or a branch from here would fold the whole file.
+fn remains(record: &Record) -> Option<Vec<u8>> {
+    let (queued, organization) = Default::default();
+    let summary = Summary { source: None, title: None, queued, organization, ..record.read()? };
+    let mut line = Vec::new();
+    Record { data: &acpd_json::to_string(&summary), ..*record }.write(&mut line);
+    line.pop();
+    Some(line)
 }

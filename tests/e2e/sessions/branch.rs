@@ -253,3 +253,29 @@ fn a_branch_of_a_session_that_died_in_a_turn_has_that_turn_closed() {
     delete(&server, &id);
     assert_eq!(files_holding(&world, "WORD-3"), NO_FILES);
 }
+
+#[test]
+fn a_deleted_parent_keeps_its_checkpoints_but_not_its_title_or_source() {
+    let world = World::new();
+    let server = world.serve();
+    let id = server.create(window());
+    server.patch(&format!("/session/{id}/metadata"), json!({ "displayName": "WORD-title" })).ok();
+    let at = checkpoint(&server.turn(&id, "/count 10000"));
+    let child = branch(&server, &id, json!({}));
+    delete(&server, &id);
+    let kept = std::fs::read_to_string(world.home.join(format!("retained/{id}.jsonl"))).unwrap();
+    assert!(
+        kept.contains(r#""subtype":"checkpoint""#)
+            && !kept.contains("WORD-title")
+            && !kept.contains("window-1")
+    );
+    let again = branch(&server, &child, json!({ "atRecordId": at }));
+    assert_eq!(server.get(&format!("/session/{again}")).ok()["session"]["turnCount"], 1);
+    assert_eq!(
+        reply_of(&server.act(&again, "load", json!({})).ok()["compactedReplay"].as_array().unwrap()[..])
+            .split(' ')
+            .count(),
+        10_001
+    );
+    world.stdout(&["sessions", "verify"]);
+}
