@@ -23,6 +23,7 @@ impl Piece {
 pub struct Conversation {
     /// Those that have not ended, by id.
     tools: HashMap<String, Tool>,
+    chunks: update::Chunks,
     /// The reply so far does not end in a line feed.
     is_mid_line: bool,
 }
@@ -30,16 +31,15 @@ pub struct Conversation {
 impl Conversation {
     pub fn show(&mut self, update: &Object, mut show: impl FnMut(Piece)) {
         let kind = update.text("sessionUpdate").unwrap_or_default();
-        let text = || update::block_text(&update.object("content"));
         let aside = match &*kind {
             update::AGENT_MESSAGE => {
-                let text = text();
+                let text = self.chunks.text(&update.object("content"));
                 self.is_mid_line = if text.is_empty() { self.is_mid_line } else { !text.ends_with('\n') };
                 return show(Piece::Reply(text));
             }
             update::USER_MESSAGE => {
                 self.end_line(&mut show);
-                return show(Piece::prompt(&text()));
+                return show(Piece::prompt(&update::block_text(&update.object("content"))));
             }
             update::TOOL_CALL | update::TOOL_CALL_UPDATE => {
                 let id = update.text("toolCallId").unwrap_or_default();

@@ -21,6 +21,7 @@ const PREAMBLE: &str = "This conversation began in an earlier process. Its messa
 #[derive(Default)]
 struct Conversation {
     messages: VecDeque<(&'static str, String)>,
+    chunks: update::Chunks,
     size: usize,
     is_cut: bool,
     /// The newest message may get more chunks.
@@ -59,7 +60,8 @@ impl Conversation {
                 self.add("user", &update::block_text(&body.object("content")), MOST_PER_MESSAGE)
             }
             update::AGENT_MESSAGE => {
-                self.add("assistant", &update::block_text(&body.object("content")), MOST_PER_MESSAGE)
+                let text = self.chunks.text(&body.object("content"));
+                self.add("assistant", &text, MOST_PER_MESSAGE)
             }
             update::TOOL_CALL | update::TOOL_CALL_UPDATE => {
                 self.is_open &= kind == update::TOOL_CALL_UPDATE;

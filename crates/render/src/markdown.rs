@@ -14,7 +14,7 @@ static SANITIZER: LazyLock<Builder> = LazyLock::new(|| {
     let mut sanitizer = Builder::new();
     sanitizer
         .tags(TAGS.split(' ').collect())
-        .url_schemes(["http", "https", "mailto"].into())
+        .url_schemes(crate::LINK_SCHEMES.into())
         .url_relative(UrlRelative::Deny)
         .set_tag_attribute_value("a", "target", "_blank");
     sanitizer

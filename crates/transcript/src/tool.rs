@@ -14,14 +14,17 @@ pub struct Tool {
     pub results: Vec<String>,
     /// A command's output so far.
     pub printed: String,
+    /// JSON. Most agents say the same in the results, and some say it only here.
+    pub raw_output: Option<String>,
 }
 
 impl Tool {
     pub fn update(&mut self, change: &Object) {
         self.title = change.text("title").or(self.title.take());
         self.status = change.text("status").or(self.status.take());
-        let input = change.get("rawInput").filter(|input| !matches!(*input, "{}" | "null"));
-        self.input = input.map(Into::into).or(self.input.take());
+        let given = |name| change.get(name).filter(|json| !matches!(*json, "{}" | "null")).map(Into::into);
+        self.input = given("rawInput").or(self.input.take());
+        self.raw_output = given("rawOutput").or(self.raw_output.take());
         if change.offers("content") {
             let is_diff = |result: &str| Object::or_empty(result).text("type").as_deref() == Some("diff");
             let results = change.elements("content");

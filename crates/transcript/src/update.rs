@@ -44,6 +44,31 @@ pub fn block_text(block: &Object) -> String {
     }
 }
 
+/// Reads the chunks of a message. An agent in JavaScript may cut a surrogate pair between two of them.
+#[derive(Default)]
+pub struct Chunks {
+    /// The escape of the first half.
+    held: String,
+}
+
+impl Chunks {
+    pub fn text(&mut self, block: &Object) -> String {
+        let Some(spelled) = block.get("text").and_then(|json| json.strip_prefix('"')?.strip_suffix('"'))
+        else {
+            return block_text(block);
+        };
+        let is_first_half = |at: &usize| {
+            let unit =
+                spelled.get(*at..).and_then(|end| u16::from_str_radix(end.strip_prefix("\\u")?, 16).ok());
+            matches!(unit, Some(0xd800..0xdc00))
+                && spelled[..*at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 0
+        };
+        let cut = spelled.len().checked_sub(r"\ud800".len()).filter(is_first_half).unwrap_or(spelled.len());
+        let before = std::mem::replace(&mut self.held, spelled[cut..].to_owned());
+        acpd_json::parsed::text(&format!("\"{before}{}\"", &spelled[..cut])).unwrap_or_default().into_owned()
+    }
+}
+
 /// The first `characters` of a text, on one line.
 pub fn preview(text: &str, characters: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());

@@ -67,6 +67,35 @@ fn a_tool_keeps_a_diff_that_was_replaced_and_output_that_was_streamed() {
 }
 
 #[test]
+fn raw_output_a_late_update_and_a_character_cut_in_two_are_each_given_whole() {
+    let (world, server, puppet) = with_puppet();
+    let id = server.create(json!({}));
+    let mut agent = puppet.started(json!({}), "a");
+    server.prompt(&id, "go");
+    let prompt = agent.expect("session/prompt");
+    let chunk = |text| format!(r#""agent_message_chunk","content":{{"type":"text","text":"{text}"}}"#);
+    for update in [
+        r#""tool_call","toolCallId":"t","title":"Run","status":"completed""#,
+        r#""tool_call_update","toolCallId":"t","rawOutput":"one\ntwo""#,
+        &chunk(r"a\ud842"),
+        &chunk(r"\udfb7 \\ud842"),
+        r#""tool_call_update","toolCallId":"t","_meta":{"late":true}"#,
+    ] {
+        let params = format!(r#"{{"sessionId":"a","update":{{"sessionUpdate":{update}}}}}"#);
+        agent.send_line(&format!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{params}}}"#));
+    }
+    agent.respond(&prompt, json!({ "stopReason": "end_turn" }));
+    crate::harness::eventually("the turn ends", || {
+        (server.status(&id)["hasActivePrompt"] == false).then_some(())
+    });
+    let messages = export(&server, &id, "json").json()["messages"].clone();
+    assert_eq!(column(items(&messages), "text"), json!(["go", "one\ntwo", r"a𠮷 \ud842"]));
+    assert_eq!(messages[1]["title"], "Run");
+    assert!(world.stdout(&["sessions", "show", &id]).contains("a𠮷 "));
+    assert_eq!(items(&world.json(&["sessions", "search", "𠮷"])).len(), 1);
+}
+
+#[test]
 fn what_users_and_agents_wrote_stays_text() {
     let (_world, server, puppet) = with_puppet();
     let id = server.create(json!({ "sourceType": "bot", "sourceId": "<script>" }));

@@ -2,8 +2,8 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
+use super::facts;
 use super::messages::{Message, Role};
-use super::{facts, is_plain_link};
 use crate::api::SessionInfo;
 
 pub fn start(info: &SessionInfo) -> String {
@@ -33,9 +33,9 @@ fn is_inert(markdown: &str) -> bool {
         parser.reference_definitions().iter().next().is_none()
             && parser.all(|event| match event {
                 Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }) => false,
-                Event::Start(Tag::Link { dest_url, .. }) => {
-                    is_plain_link(&dest_url) || !dest_url.contains(':')
-                }
+                Event::Start(Tag::Link { dest_url, .. }) => dest_url
+                    .split_once(':')
+                    .is_none_or(|(scheme, _)| acpd_render::LINK_SCHEMES.contains(&scheme)),
                 _ => true,
             })
     };

@@ -85,20 +85,26 @@ struct OpenTool {
 }
 
 impl OpenTool {
-    fn concluded(self) -> Message {
-        let Tool { title, status, input, mut results, printed } = self.tool;
+    /// An update that came long after its call, and has nothing to show, gives none.
+    fn concluded(self) -> Option<Message> {
+        let Tool { title, status, input, mut results, mut printed, raw_output } = self.tool;
+        if let Some(json) = raw_output.filter(|_| results.is_empty() && printed.is_empty()) {
+            printed = acpd_json::parsed::text(&json).as_deref().unwrap_or(&json).to_owned();
+        }
         if !printed.is_empty() {
             let content = serde_json::json!({ "type": "text", "text": printed });
             results.push(serde_json::json!({ "type": "content", "content": content }).to_string());
         }
         let text = results.iter().map(|result| result_text(result)).collect::<Vec<_>>().join("\n");
-        Message { text, title, status, input, results, ..self.message }
+        let is_blank = results.is_empty() && [&title, &status, &input].iter().all(|part| part.is_none());
+        (!is_blank).then_some(Message { text, title, status, input, results, ..self.message })
     }
 }
 
 #[derive(Default)]
 pub struct Messages {
     text: Option<Message>,
+    chunks: update::Chunks,
     tools: Vec<OpenTool>,
 }
 
@@ -130,24 +136,33 @@ impl Messages {
     }
 
     pub fn finish(&mut self) -> Vec<Message> {
-        self.tools.drain(..).map(OpenTool::concluded).chain(self.text.take()).collect()
+        self.tools.drain(..).filter_map(OpenTool::concluded).chain(self.text.take()).collect()
     }
 
     fn add_text(&mut self, role: Role, record: &Record, chunk: &Object) -> Vec<Message> {
-        let text = update::block_text(&chunk.object("content"));
+        let text = self.chunks.text(&chunk.object("content"));
         if text.is_empty() {
             return Vec::new();
         }
-        let finished = self.text.take_if(|open| open.role != role || open.text.len() > LONGEST);
+        let mut finished = self.take_ended_tools();
+        finished.extend(self.text.take_if(|open| open.role != role || open.text.len() > LONGEST));
         let open = self.text.get_or_insert_with(|| Message::new(role, record, String::new()));
         // A prompt's blocks are whole, unlike a reply's chunks.
         open.text.extend([if role == Role::User && !open.text.is_empty() { "\n" } else { "" }, &text]);
-        finished.into_iter().collect()
+        finished
+    }
+
+    /// They wait until something else begins, since agents add to a call just after its end.
+    fn take_ended_tools(&mut self) -> Vec<Message> {
+        self.tools.extract_if(.., |open| open.tool.has_ended()).filter_map(OpenTool::concluded).collect()
     }
 
     fn update_tool(&mut self, record: &Record, change: &Object) -> Vec<Message> {
         let mut finished: Vec<Message> = self.text.take().into_iter().collect();
         let tool_call_id = change.text("toolCallId");
+        if record.update_kind == Some(update::TOOL_CALL) {
+            finished.append(&mut self.take_ended_tools());
+        }
         let known = self.tools.iter().position(|open| open.message.tool_call_id == tool_call_id);
         let at = known.unwrap_or_else(|| {
             let message = Message { tool_call_id, ..Message::new(Role::Tool, record, String::new()) };
@@ -156,10 +171,10 @@ impl Messages {
         });
         let tool = &mut self.tools[at].tool;
         tool.update(change);
-        if tool.has_ended() || tool.printed.len() > LONGEST {
-            finished.push(self.tools.remove(at).concluded());
+        if tool.printed.len() > LONGEST {
+            finished.extend(self.tools.remove(at).concluded());
         } else if self.tools.len() > MOST_OPEN_TOOLS {
-            finished.push(self.tools.remove(0).concluded());
+            finished.extend(self.tools.remove(0).concluded());
         }
         finished
     }

@@ -133,8 +133,3 @@ fn facts(info: &SessionInfo) -> Vec<(&'static str, String)> {
     ];
     facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
-
-/// Whether following a link can run nothing.
-fn is_plain_link(url: &str) -> bool {
-    ["https://", "http://", "mailto:"].iter().any(|scheme| url.starts_with(scheme))
-}

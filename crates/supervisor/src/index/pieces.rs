@@ -24,6 +24,7 @@ pub struct Pieces<'a> {
     /// The next piece. It starts with the overlap, which is all that it holds after `read`.
     pub pending: String,
     has_new_text: bool,
+    chunks: update::Chunks,
 }
 
 impl<'a> Pieces<'a> {
@@ -38,7 +39,7 @@ impl<'a> Pieces<'a> {
                 .prepare_cached("SELECT coalesce(max(number), 0) + 1, 0, '' FROM sessions")?
                 .query_row([], read)?,
         };
-        Ok(Self { database, number, count, pending, has_new_text: false })
+        Ok(Self { database, number, count, pending, has_new_text: false, chunks: Default::default() })
     }
 
     pub fn entitle(&self, title: &str) -> rusqlite::Result<()> {
@@ -85,9 +86,12 @@ impl<'a> Pieces<'a> {
     /// Chunks of one reply join, since a word may be split between them.
     fn gather(&mut self, record: &Record) {
         if matches!(record.update_kind, Some(update::USER_MESSAGE | update::AGENT_MESSAGE))
-            && let Some(text) = Object::or_empty(record.data).object("update").object("content").text("text")
+            && let data = Object::or_empty(record.data)
+            && let update = data.object("update")
+            && let block = update.object("content")
+            && block.offers("text")
         {
-            words::normalize(&text, &mut self.pending);
+            words::normalize(&self.chunks.text(&block), &mut self.pending);
             self.has_new_text = true;
         }
         let parts_words = record.kind == Kind::TurnStarted

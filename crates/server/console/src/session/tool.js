@@ -45,12 +45,13 @@ async function drawResult(result) {
 /** @param {ToolCall} call */
 export async function toolBody(call) {
   const results = (await Promise.all(call.content?.map(drawResult) ?? [])).filter(Boolean);
-  const [input, raw] = [spelledOut(textOf(call.rawInput)), call.printed ?? textOf(call.rawOutput)];
+  const [input, raw] = [spelledOut(textOf(call.rawInput)), call.printed ?? (results.length ? '' : textOf(call.rawOutput))];
   // An edit's input says again what its diff says.
   const isFolded = editsIn(call.content).length > 0;
   return h('div', { class: 'tool-body' },
     input && !isFolded && h('div', { class: 'input' }, preformatted(input)),
-    results.length ? results : raw && output(raw),
+    results,
+    raw && output(raw),
     input && isFolded && h('details', { class: 'input' }, h('summary', {}, 'Input'), preformatted(input)));
 }
 
