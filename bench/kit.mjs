@@ -1,6 +1,6 @@
 // What the benchmarks share: a scratch folder, a mock model, daemons to drive, and a table of figures.
 import { spawn } from 'node:child_process';
-import { on, once } from 'node:events';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import net from 'node:net';
@@ -14,6 +14,7 @@ if (!PEERS || !ACPD) throw new Error('run this through `just bench`, or set PEER
 const here = path.resolve(import.meta.dirname, '../interop/peers');
 export const TOKEN = 'side-by-side-token-0123456789abcdef';
 export const INITIALIZE = { protocolVersion: 1, clientCapabilities: {} };
+const CHUNK = '"agent_message_chunk"';
 const PATH = `${PEERS}/node22/bin:${PEERS}/node_modules/.bin:/usr/bin:/bin`;
 export const BURST = `/usr/bin/python3 -S ${here}/burst-agent.py`;
 const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'sbs-')));
@@ -79,23 +80,45 @@ export class Daemon {
   stop() { this.agent.destroy(); return endAll(this.home); }
 }
 
-// Reads until `end` appears, and gives the number of message chunks that came first.
-export function scan(stream, end) {
+/** A listener for a stream's data, which gives `take` only whole lines. */
+export function inLines(take) {
+  let rest = [];
+  return (bytes) => {
+    rest.push(bytes);
+    if (!bytes.includes(10)) return;
+    const all = Buffer.concat(rest), whole = all.subarray(0, all.lastIndexOf(10) + 1);
+    rest = [all.subarray(whole.length)];
+    take(whole);
+  };
+}
+
+/** Reads until `find` makes something of the lines that have come. */
+function readUntil(stream, find) {
   return new Promise((resolve, reject) => {
-    let chunks = 0, rest = [];
-    const closed = () => reject(new Error(`the stream ended before ${end}`));
-    const read = (bytes) => {
-      rest.push(bytes);
-      if (!bytes.includes(10)) return;
-      const all = Buffer.concat(rest), whole = all.subarray(0, all.lastIndexOf(10) + 1);
-      rest = [all.subarray(whole.length)];
-      for (let at = -1; (at = whole.indexOf('"agent_message_chunk"', at + 1)) >= 0;) chunks++;
-      if (whole.includes('"turn_error"')) reject(new Error(whole.toString().slice(-400)));
-      if (whole.includes(end)) { stream.off('data', read).off('end', closed).off('error', reject); resolve(chunks); }
-    };
+    const closed = () => reject(new Error('the stream ended early'));
+    const read = inLines((lines) => {
+      if (lines.includes('"turn_error"')) return reject(new Error(lines.toString().slice(-400)));
+      const found = find(lines);
+      if (found === undefined) return;
+      stream.off('data', read).off('end', closed).off('error', reject);
+      resolve(found);
+    });
     stream.on('data', read).on('end', closed).on('error', reject);
   });
 }
+
+/** Reads until `end` appears, and gives the number of message chunks that came first. */
+export function scan(stream, end) {
+  let chunks = 0;
+  return readUntil(stream, (lines) => {
+    for (let at = -1; (at = lines.indexOf(CHUNK, at + 1)) >= 0;) chunks++;
+    if (lines.includes(end)) return chunks;
+  });
+}
+
+/** Gives the first message that `isIt` accepts. Each has a line, after any SSE field name. Chunks are not parsed. */
+export const message = (stream, isIt) => readUntil(stream, (lines) => lines.toString().split('\n')
+  .filter((line) => line.includes('{') && !line.includes(CHUNK)).map((line) => JSON.parse(line.slice(line.indexOf('{')))).find(isIt));
 
 let model;
 /** Starts the mock model when it is first needed. */
@@ -123,29 +146,21 @@ export function editor(home, [command, ...args]) {
   return acpClient(child.stdout, (message) => child.stdin.write(`${JSON.stringify(message)}\n`));
 }
 
-/** `input` has a message on each line, after any SSE field name. `turn` gives the number of chunks in the reply. */
+/** `turn` gives the number of chunks in the reply. `hear` sees each message that comes before an answer. */
 export async function acpClient(input, write) {
   let id = 0;
-  const send = (method, params) => write({ jsonrpc: '2.0', id: ++id, method, params });
-  const ask = async (method, params) => {
-    send(method, params);
-    let text = '';
-    for await (const [bytes] of on(input, 'data')) {
-      const lines = (text + bytes).split('\n');
-      text = lines.pop();
-      const messages = lines.filter((line) => line.includes('{')).map((line) => JSON.parse(line.slice(line.indexOf('{'))));
-      // Qwen Code waits 2 s for an answer to a request of its own.
-      for (const asked of messages.filter((message) => message.method && 'id' in message)) {
-        write({ jsonrpc: '2.0', id: asked.id, error: { code: -32601, message: 'Method not found' } });
-      }
-      const reply = messages.find((message) => message.id === id && !message.method);
-      if (reply?.error) throw new Error(`${method}: ${reply.error.message}`);
-      if (reply) return reply.result;
-    }
+  const send = (members) => write({ jsonrpc: '2.0', ...members });
+  // Qwen Code waits 2 s for an answer to a request of its own.
+  const refuse = (heard) => 'id' in heard && send({ id: heard.id, error: { code: -32601, message: 'Method not found' } });
+  const ask = async (method, params, hear = refuse) => {
+    send({ id: ++id, method, params });
+    const { result, error } = await message(input, (heard) => (heard.method ? void hear(heard) : heard.id === id));
+    if (error) throw new Error(`${method}: ${error.message}`);
+    return result;
   };
   await ask('initialize', INITIALIZE);
-  const turn = (sessionId, text) => (send('session/prompt', { sessionId, ...say(text) }), scan(input, '"stopReason"'));
-  return { ask, turn };
+  const turn = (sessionId, text) => (send({ id: ++id, method: 'session/prompt', params: { sessionId, ...say(text) } }), scan(input, '"stopReason"'));
+  return { ask, send, turn };
 }
 
 /** Runs the parts that the command line names, or all, and prints the table. */

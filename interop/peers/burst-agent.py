@@ -1,10 +1,14 @@
 #!/usr/bin/env python3
-"""An ACP v1 agent with no model, for timing relays. The prompt `N BYTES` gets N chunks of BYTES bytes."""
+"""An ACP v1 agent with no model, for timing relays. The prompt `N BYTES` gets N chunks of BYTES bytes.
+
+The prompt `ask` asks for a permission, and `wait` goes on until it is cancelled.
+"""
 
 import json
 import sys
 import uuid
 
+PAUSES = {"ask": "end_turn", "wait": "cancelled"}
 out = sys.stdout.buffer
 
 
@@ -13,6 +17,29 @@ def line(**message: object) -> bytes:
         json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode()
         + b"\n"
     )
+
+
+def pause(session: str, prompt: str) -> str:
+    """Sends a request or a thought, and gives the stop reason once the client has sent anything."""
+    if prompt == "ask":
+        options = [{"optionId": "yes", "name": "Allow", "kind": "allow_once"}]
+        asked = {
+            "sessionId": session,
+            "toolCall": {"toolCallId": "t"},
+            "options": options,
+        }
+        out.write(line(id="ask", method="session/request_permission", params=asked))
+    else:
+        content = {"type": "text", "text": "waiting"}
+        update = {"sessionUpdate": "agent_thought_chunk", "content": content}
+        out.write(
+            line(
+                method="session/update", params={"sessionId": session, "update": update}
+            )
+        )
+    out.flush()
+    sys.stdin.buffer.readline()
+    return PAUSES[prompt]
 
 
 for raw in sys.stdin.buffer:
@@ -29,6 +56,10 @@ for raw in sys.stdin.buffer:
         }
     elif method == "session/new":
         result = {"sessionId": str(uuid.uuid4())}
+    elif method == "session/prompt" and params["prompt"][-1].get("text") in PAUSES:
+        result = {
+            "stopReason": pause(params["sessionId"], params["prompt"][-1]["text"])
+        }
     elif method == "session/prompt":
         words = params["prompt"][-1].get("text", "").split()[-2:]
         count, size = (
