@@ -159,7 +159,7 @@ pub fn state(session: &SessionInfo) -> &'static str {
     match session {
         SessionInfo { is_archived: true, .. } => "archived",
         SessionInfo { storage_error: Some(_), .. } => "stalled",
-        SessionInfo { is_waiting_for_permission: true, .. } => "waiting",
+        _ if session.waits_for_user() => "waiting",
         SessionInfo { has_active_prompt: true, .. } => "working",
         SessionInfo { has_turn_error: true, .. } => "failed",
         SessionInfo { is_asleep: true, .. } => "asleep",

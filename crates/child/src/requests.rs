@@ -7,7 +7,9 @@ use acpd_rpc::acp::{CANCEL_REQUEST, REQUEST_PERMISSION};
 use acpd_rpc::control::Vote;
 use acpd_rpc::frame::{self, Call};
 use acpd_rpc::{Code, Fault, Result};
-use acpd_transcript::payload::{AgentRequest, Kind, LateVote, PermissionResolved, RequestSettled};
+use acpd_transcript::payload::{
+    AgentRequest, ELICITATION, Kind, LateVote, PermissionResolved, RequestSettled,
+};
 use acpd_transcript::{Entry, Writer};
 use serde_json::json;
 use uuid::Uuid;
@@ -16,7 +18,6 @@ use crate::clients::{Connection, ConnectionId};
 use crate::files;
 use crate::session::Session;
 
-const ELICITATION: &str = "elicitation/create";
 const CANCELLED: &str = r#"{"outcome":{"outcome":"cancelled"}}"#;
 const MOST_OPEN: usize = 256;
 /// How many settled permission requests a late voter can still be told about.

@@ -189,11 +189,19 @@ wire! {
 
     pub struct Interaction {
         pub request_id: String,
-        /// `permission` or `request`.
-        pub kind: String,
+        pub kind: InteractionKind,
         pub event_id: u64,
         /// The request itself. Lists leave it out.
         pub request: Option<Raw>,
+    }
+
+    #[derive(Copy, PartialEq)]
+    pub enum InteractionKind {
+        Permission,
+        /// A form for the user, which only an editor can show.
+        Elicitation,
+        /// One that an editor answers by itself, such as to read a file.
+        Request,
     }
 
     /// How a change to several sessions went.
@@ -258,6 +266,10 @@ impl SessionInfo {
     pub fn source(&self) -> Option<String> {
         let id = self.source_id.as_ref().map(|id| format!(":{}", id.as_str())).unwrap_or_default();
         Some(format!("{}{id}", self.source_type.as_ref()?.as_str()))
+    }
+
+    pub fn waits_for_user(&self) -> bool {
+        self.pending_interactions.iter().any(|interaction| interaction.kind != InteractionKind::Request)
     }
 
     pub fn live(status: &Status) -> Self {

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use acpd_rpc::control::Status;
-use acpd_transcript::{Failure, Link, SourceId, SourceType, Summary};
+use acpd_transcript::{Failure, Link, OpenRequest, SourceId, SourceType, Summary};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::api::{Interaction, SessionInfo, Time, WorkState};
+use crate::api::{Interaction, InteractionKind, SessionInfo, Time, WorkState};
 
 /// Pins first, then the latest. The id breaks ties, so pages neither skip nor repeat.
 pub type Position = Reverse<(bool, i64, Uuid)>;
@@ -119,7 +119,11 @@ impl Listing {
             pending_interaction_count: open_requests.len(),
             pending_interactions: Vec::from_iter(open_requests.iter().map(|request| Interaction {
                 request_id: request.request_id.clone(),
-                kind: if request.is_permission { "permission" } else { "request" }.into(),
+                kind: match request {
+                    OpenRequest { is_permission: true, .. } => InteractionKind::Permission,
+                    OpenRequest { is_elicitation: true, .. } => InteractionKind::Elicitation,
+                    _ => InteractionKind::Request,
+                },
                 event_id: request.seq,
                 request: None,
             })),

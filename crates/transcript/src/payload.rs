@@ -10,6 +10,8 @@ use uuid::Uuid;
 use crate::{Context, Link, Setting, Source, Summary};
 
 pub(crate) const SYSTEM: &str = "system";
+/// The method by which an agent has the user fill in a form.
+pub const ELICITATION: &str = "elicitation/create";
 
 pub trait Payload: Serialize + DeserializeOwned + JsonSchema {
     const KIND: Kind;

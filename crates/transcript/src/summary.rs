@@ -7,8 +7,8 @@ use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
 use crate::payload::{
-    ContextRestored, CustomTitle, Header, Kind, Organization, ParentSession, PromptQueued, SessionOpened,
-    TurnError, TurnStarted,
+    ContextRestored, CustomTitle, ELICITATION, Header, Kind, Organization, ParentSession, PromptQueued,
+    SessionOpened, TurnError, TurnStarted,
 };
 use crate::{Context, Link, Record, Source, update};
 
@@ -65,6 +65,8 @@ pub struct Turn {
 pub struct OpenRequest {
     pub request_id: String,
     pub is_permission: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_elicitation: bool,
     pub seq: u64,
 }
 
@@ -159,9 +161,12 @@ impl Summary {
             Kind::TurnComplete | Kind::TurnError => self.end_turn(record),
             Kind::PermissionRequest | Kind::AgentRequest => {
                 let is_permission = record.kind == Kind::PermissionRequest;
+                let is_elicitation = !is_permission
+                    && Object::or_empty(record.data).text("method").as_deref() == Some(ELICITATION);
                 let request = request_id(record).map(|request_id| OpenRequest {
                     request_id,
                     is_permission,
+                    is_elicitation,
                     seq: record.seq,
                 });
                 self.open_requests.extend(request);

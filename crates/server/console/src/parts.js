@@ -41,8 +41,11 @@ export function unreadable(files) {
 }
 
 /** @param {Session} session */
+export const isWaiting = (session) => session.pendingInteractions.some(({ kind }) => kind !== 'request');
+
+/** @param {Session} session */
 export function stateOf(session) {
-  if (session.isWaitingForPermission) return { name: 'waiting', label: 'Waiting for you' };
+  if (isWaiting(session)) return { name: 'waiting', label: 'Waiting for you' };
   if (session.storageError) return { name: 'failed', label: 'Cannot save' };
   if (session.hasActivePrompt) return { name: 'working', label: 'Working' };
   if (session.isArchived) return { name: 'stored', label: 'Archived' };

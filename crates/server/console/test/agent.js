@@ -1,5 +1,5 @@
 // An ACP agent that plays scripts. The file that its argument names maps each prompt's text to a list of steps:
-// an update, { ask: toolCall }, { until: path } to wait for a file, or { times, steps }, in which `$N` is the count.
+// an update, { ask: toolCall }, { form: message }, { until: path } to wait for a file, or { times, steps }, in which `$N` is the count.
 import fs from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -20,9 +20,10 @@ const update = (update) => send({ method: 'session/update', params: { sessionId,
 
 async function play(steps) {
   for (const step of steps) {
-    if (step.ask) {
+    if (step.ask || step.form) {
       const id = answers.size;
-      send({ id, method: 'session/request_permission', params: { sessionId, toolCall: step.ask, options: OPTIONS } });
+      if (step.ask) send({ id, method: 'session/request_permission', params: { sessionId, toolCall: step.ask, options: OPTIONS } });
+      else send({ id, method: 'elicitation/create', params: { sessionId, mode: 'form', message: step.form } });
       await new Promise((resolve) => answers.set(id, resolve));
     } else if (step.until) {
       while (!fs.existsSync(step.until)) await sleep(10);

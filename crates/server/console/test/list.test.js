@@ -133,6 +133,14 @@ test('a request is answered from the keyboard, and not by stray keys', async (t)
   await page.getByText('Not allowed.').waitFor();
 });
 
+test("a session whose agent has a form waits too, and says where to answer it", async (t) => {
+  const world = await World.create(t);
+  world.script({ choose: [{ form: 'Which one?' }] });
+  const page = await world.open(await world.session({}, 'choose'));
+  await settles(() => listed(page), ['Waiting for you', 'choose']);
+  await page.getByText('Open this session in an editor').waitFor();
+});
+
 test('on a phone the list and a session are pages of their own', async (t) => {
   const world = await World.create(t);
   await world.session({ agent: 'demo' }, '/ask');

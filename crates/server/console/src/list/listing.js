@@ -1,5 +1,6 @@
 // The sessions that match one set of filters: every live one, and as many pages of the rest as were asked for.
 import { get, workspacePath } from '../api.js';
+import { isWaiting } from '../parts.js';
 
 const PAGE = 60;
 
@@ -47,9 +48,11 @@ export class Listing {
     // After more changes than a page holds, there would be a gap between it and the later pages.
     const lastBefore = last && this.#rows.get(last.sessionId);
     this.#hasLaterPages &&= Boolean(page.nextCursor && last && lastBefore && compare(lastBefore, last) === 0);
+    // Pages that were read before a search had every session may lack some.
+    this.#hasLaterPages &&= !this.unindexed;
     for (const [id, row] of this.#rows) {
       if (!this.#hasLaterPages || (last && compare(row, last) <= 0)) this.#rows.delete(id);
-      else Object.assign(row, { isLive: false, hasActivePrompt: false, isWaitingForPermission: false });
+      else Object.assign(row, { isLive: false, hasActivePrompt: false, pendingInteractions: [] });
     }
     if (!this.#hasLaterPages) this.cursor = page.nextCursor;
     this.#add(page.sessions);
@@ -81,11 +84,11 @@ export class Listing {
     const live = new Map(this.live.map((row) => [row.sessionId, row]));
     const rows = [...this.#rows.values()].map((row) => ({ ...(live.get(row.sessionId) ?? row), snippet: row.snippet })).sort(compare);
     if (this.filters.text) return [['Matches', rows]];
-    const isBusy = (/** @type {Session} */ row) => row.isWaitingForPermission || row.hasActivePrompt;
+    const isBusy = (/** @type {Session} */ row) => isWaiting(row) || row.hasActivePrompt;
     const [busy, rest] = [this.live.filter(isBusy), rows.filter((row) => !(live.has(row.sessionId) && isBusy(row)))];
     return [
-      ['Waiting for you', busy.filter((row) => row.isWaitingForPermission)],
-      ['Working', busy.filter((row) => !row.isWaitingForPermission)],
+      ['Waiting for you', busy.filter(isWaiting)],
+      ['Working', busy.filter((row) => !isWaiting(row))],
       ['Pinned', rest.filter((row) => row.isPinned)],
       [this.filters.archiveState ? 'Archived' : 'Recent', rest.filter((row) => !row.isPinned)],
     ];

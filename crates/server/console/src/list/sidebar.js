@@ -6,7 +6,7 @@ import { swatch } from '../groups.js';
 import { icon } from '../icons.js';
 import { showKeys } from '../keys.js';
 import { menu } from '../overlays.js';
-import { emptyState, errorState, iconButton, stateDot, stateOf, unreadable } from '../parts.js';
+import { emptyState, errorState, iconButton, isWaiting, stateDot, stateOf, unreadable } from '../parts.js';
 import { canNotify, nextTheme, notifies, notify, theme, toggleNotifications } from '../preferences.js';
 import { addressed, entitle } from '../router.js';
 import { filterForm } from './filters.js';
@@ -68,7 +68,7 @@ export function sidebar(signal) {
     const current = listing;
     for (const id of touched) await current.reread(id).then(() => touched.delete(id));
     const [everyLive] = await Promise.all([current.isFiltered && liveSessions(), current.refresh()]);
-    announceWaiting((everyLive || current.live).filter((session) => session.isWaitingForPermission));
+    announceWaiting((everyLive || current.live).filter(isWaiting));
     if (current !== listing) return;
     if (current !== shown) scroller.scrollTop = 0;
     else if (isNearEnd()) await current.extend();

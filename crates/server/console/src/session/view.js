@@ -4,7 +4,7 @@ import { h, update } from '../dom.js';
 import { compact, folderName, money, titleOf } from '../format.js';
 import { groupsOf, swatch } from '../groups.js';
 import { icon } from '../icons.js';
-import { backLink, emptyState, errorState, iconButton, stateDot, stateOf } from '../parts.js';
+import { backLink, emptyState, errorState, iconButton, isWaiting, stateDot, stateOf } from '../parts.js';
 import { entitle } from '../router.js';
 import { batch, branch, showActions } from './actions.js';
 import { drawCommits } from './commits.js';
@@ -155,7 +155,7 @@ export class SessionView {
   /** @param {Detail} detail */
   #drawControls(detail) {
     const { session } = detail;
-    const { hasActivePrompt, isWaitingForPermission, isArchived, storageError, turnCount, agent } = session;
+    const { hasActivePrompt, pendingInteractions, isArchived, storageError, turnCount, agent } = session;
     const stop = () => change('POST', `/session/${this.id}/cancel`);
     this.element.classList.toggle('busy', hasActivePrompt);
     this.composer.element.hidden = isArchived;
@@ -164,10 +164,12 @@ export class SessionView {
     update(this.composer.actions, hasActivePrompt && h('button', { class: 'stop', onclick: stop }, icon('stop'), h('span', {}, 'Stop')));
     update(this.#progress, hasActivePrompt && drawProgress(this.transcript.conversation.plan()));
     update(this.transcript.tail,
-      hasActivePrompt && !isWaitingForPermission && h('p', { class: 'hint' }, icon('spinner'), 'Working'),
+      hasActivePrompt && !isWaiting(session) && h('p', { class: 'hint' }, icon('spinner'), 'Working'),
       !turnCount && !hasActivePrompt && emptyState('terminal', 'No prompts yet', h('p', {}, `${agent} will work in ${session.cwd}.`)));
     update(this.#notes,
       storageError && h('p', { class: 'warning', role: 'alert' }, `The transcript cannot be saved, so the turn is paused: ${storageError}`),
+      pendingInteractions.some(({ kind }) => kind === 'elicitation') &&
+        h('p', { class: 'warning', role: 'alert' }, `${agent} has a form for you to fill in. Open this session in an editor to answer it.`),
       isArchived && h('p', { class: 'queued' }, icon('archive'), h('span', { class: 'name' }, 'This session is archived.'),
         h('button', { onclick: () => batch('unarchive', session) }, 'Unarchive')));
   }
