@@ -70,8 +70,9 @@ impl Conversation {
     }
 
     pub fn end_line(&mut self, mut show: impl FnMut(Piece)) {
-        if std::mem::take(&mut self.is_mid_line) {
-            show(Piece::Reply("\n".into()));
+        let rest = self.chunks.finish();
+        if std::mem::take(&mut self.is_mid_line) || !rest.is_empty() {
+            show(Piece::Reply(format!("{rest}\n")));
         }
     }
 }

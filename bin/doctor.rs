@@ -19,6 +19,11 @@ const LOW_DISK: u64 = 200 << 20;
 pub fn agents(home: &Home, format: Format) -> anyhow::Result<()> {
     let agents = Agents::load(home, None).map_err(Fault::from)?;
     let default = agents.default_name().ok();
+    if let Some(Err(unknown @ acpd_home::Error::UnknownAgent(_))) =
+        default.as_ref().map(|name| agents.command(name))
+    {
+        output::note(&format!("acpd: default_agent: {unknown}"));
+    }
     // Arguments are left out: they may hold a key.
     let found = agents.names().into_iter().map(|name| {
         (name, agents.command(name).map(|command| command.program), Some(name) == default.as_deref())

@@ -49,11 +49,13 @@ fn main() -> ExitCode {
         Err(error) => {
             output::note(&format!("acpd: {error:#}"));
             error.downcast_ref().and_then(hint).into_iter().for_each(output::note);
-            ExitCode::from(match error.downcast_ref::<Fault>().map(|fault| fault.code.class()) {
-                Some(404) => output::NOT_FOUND,
-                Some(400) => output::BAD_USAGE,
-                _ => output::FAILED,
-            })
+            ExitCode::from(
+                match error.downcast_ref::<Fault>().map(|fault| (fault.code, fault.code.class())) {
+                    Some((_, 404)) => output::NOT_FOUND,
+                    Some((_, 400) | (Code::BranchPointInvalid, _)) => output::BAD_USAGE,
+                    _ => output::FAILED,
+                },
+            )
         }
     }
 }

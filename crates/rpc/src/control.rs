@@ -1,6 +1,6 @@
 //! The ACP extension methods by which a supervisor drives a session child.
 //!
-//! A child outlives upgrades, so within one `VERSION` these only gain optional fields and new methods.
+//! A child outlives upgrades, so within one released `VERSION` these only gain optional fields and new methods.
 
 use acpd_json::Raw;
 use acpd_transcript::payload::{CloseReason, Commit, ContextRestored, Organization};

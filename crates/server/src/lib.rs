@@ -42,7 +42,7 @@ pub async fn serve(home: Home, mut options: Options, on_ready: impl FnOnce(&str)
     let lock = acpd_home::open_for_append(&home.supervisor_lock())?;
     match lock.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            let message = "a supervisor is already running for this home; `acpd status` shows it, and `acpd stop` ends it";
+            let message = "a supervisor is already running for this home; to start another, end the process that `acpd status` names, and sessions go on";
             return Err(Fault::new(Code::SupervisorRunning, message).into());
         }
         locked => locked?,

@@ -104,7 +104,8 @@ impl Supervisor {
     /// The session whose id starts with `prefix`.
     pub async fn resolve(self: &Arc<Self>, prefix: String) -> Result<Uuid> {
         if let Ok(id) = acpd_rpc::session_id(&prefix) {
-            return self.store.path(id).exists().then_some(id).ok_or_else(|| Fault::session_not_found(id));
+            let exists = self.store.path(id).try_exists().map_err(acpd_transcript::Error::from)?;
+            return exists.then_some(id).ok_or_else(|| Fault::session_not_found(id));
         }
         self.survey(move |catalog| {
             let (wanted, mut buffer) = (prefix.to_ascii_lowercase(), Uuid::encode_buffer());

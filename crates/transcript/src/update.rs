@@ -67,6 +67,11 @@ impl Chunks {
         let before = std::mem::replace(&mut self.held, spelled[cut..].to_owned());
         acpd_json::parsed::text(&format!("\"{before}{}\"", &spelled[..cut])).unwrap_or_default().into_owned()
     }
+
+    /// What is left at the end of a message.
+    pub fn finish(&mut self) -> &'static str {
+        if std::mem::take(&mut self.held).is_empty() { "" } else { "\u{fffd}" }
+    }
 }
 
 /// The first `characters` of a text, on one line.

@@ -74,7 +74,7 @@ fn a_branch_is_made_at_an_event_that_show_gives_and_is_drawn_in_the_tree() {
     for (id, expected) in [(&leaf, "aa"), (&late, "aabb")] {
         assert_eq!(words(&world.stdout(&["run", "--session", id, "/recall"])), expected);
     }
-    assert_fails(&world, &["sessions", "branch", &root, "--at", "1"], 1, "acpd sessions show");
+    assert_fails(&world, &["sessions", "branch", &root, "--at", "1"], 2, "acpd sessions show");
 
     let rows = world.json(&["sessions", "tree"]);
     assert_eq!(ids(items(&rows)), [&*root, &early, &leaf, &late, &other]);
@@ -223,6 +223,10 @@ fn agents_are_listed_without_their_arguments() {
     assert_eq!(state("mine"), json!({ "installed": true, "default": true }));
     assert_eq!(state("goose"), json!({ "installed": false, "default": false }));
     assert!(!(agents.to_string() + &world.stdout(&["agents"])).contains("made-up-key"));
+    world.configure("default_agent = 'Claude'");
+    assert!(
+        String::from_utf8_lossy(&world.run(&["agents"]).stderr).contains(r#"no agent is named "Claude""#)
+    );
 }
 
 #[test]

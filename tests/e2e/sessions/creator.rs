@@ -123,7 +123,7 @@ fn a_resume_meanwhile_keeps_the_session() {
     let hold = Hold::new(&mut world);
     let server = world.serve();
     let id = abandon(&server, &hold, merged(window(), json!({ "sessionScope": "thread" })));
-    assert_eq!(hold.release_before(&server, || server.act(&id, "resume", json!({})))["attached"], true);
+    assert_eq!(hold.release_before(&server, || server.act(&id, "resume", json!({}))).ok()["attached"], true);
     assert_kept(&world, &server, &id);
 }
 

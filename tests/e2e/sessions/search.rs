@@ -58,6 +58,7 @@ fn any_script_is_found_as_people_type_it() {
         ("un cafe\u{301} cre\u{300}me", "café creme"),
         ("مَرْحَبًا", "مرحبا"),
         ("שָׁלוֹם", "שלום"),
+        ("Ёлка", "елка"),
         ("ΟΔΟΣ", "οδός"),
         ("co\u{ad}operate", "cooperate"),
         ("⚠️Warning🥳party", "warning party"),

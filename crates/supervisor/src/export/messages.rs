@@ -136,7 +136,13 @@ impl Messages {
     }
 
     pub fn finish(&mut self) -> Vec<Message> {
-        self.tools.drain(..).filter_map(OpenTool::concluded).chain(self.text.take()).collect()
+        let text = self.take_text();
+        self.tools.drain(..).filter_map(OpenTool::concluded).chain(text).collect()
+    }
+
+    fn take_text(&mut self) -> Option<Message> {
+        let rest = self.chunks.finish();
+        self.text.take().map(|message| Message { text: message.text + rest, ..message })
     }
 
     fn add_text(&mut self, role: Role, record: &Record, chunk: &Object) -> Vec<Message> {
@@ -158,7 +164,7 @@ impl Messages {
     }
 
     fn update_tool(&mut self, record: &Record, change: &Object) -> Vec<Message> {
-        let mut finished: Vec<Message> = self.text.take().into_iter().collect();
+        let mut finished: Vec<Message> = self.take_text().into_iter().collect();
         let tool_call_id = change.text("toolCallId");
         if record.update_kind == Some(update::TOOL_CALL) {
             finished.append(&mut self.take_ended_tools());

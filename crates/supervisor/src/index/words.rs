@@ -18,6 +18,9 @@ pub fn normalize(text: &str, out: &mut String) {
         _ if c.is_control() => out.push(' '),
         _ if c.is_ascii() => out.push(c),
         _ if is_optional(c) => {}
+        // Russian is mostly written without the dots.
+        'ё' => out.push('е'),
+        'Ё' => out.push('Е'),
         // SQLite drops the accents of Latin letters only, and Greek capitals have none.
         _ if c.script() == Script::Greek => out.extend(c.nfd().take(1)),
         _ if stands_alone(c) => out.extend([BREAK, c, BREAK]),
