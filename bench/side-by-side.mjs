@@ -157,6 +157,14 @@ async function relayOverSse(who, daemon, eventsRoute, prompt, end) {
   await daemon.stop();
 }
 
+/** The least that a turn can spend on the disk: one synced append as it starts, and one as it ends. */
+async function syncsAlone() {
+  const file = fs.openSync(`${folder('disk')}/turns`, 'a');
+  const append = () => (fs.writeSync(file, Buffer.alloc(450)), fs.fdatasyncSync(file));
+  note('one-chunk turn (ms)', 'two syncs', await medianOf(201, () => ms(() => (append(), append()))));
+  fs.closeSync(file);
+}
+
 async function relay() {
   await relayOverStdio('pipe', BURST.split(' '));
 
@@ -175,6 +183,7 @@ async function relay() {
   await noteRelay('acpx', (text) => scan(acpx('prompt', text).stdout, '"stopReason"')).catch((error) => note(`relay ${CHUNKS} chunks (ms)`, 'acpx', error.message));
   await endAll(acpxHome);
 
+  await syncsAlone();
   await relayOverStdio('acpd stdio', [ACPD, 'acp', '--agent-command', BURST]);
   const ours = await started('acpd', 'relay', 'burst'), session = await ours.create();
   await relayOverSse('acpd', ours, `/session/${session}/events`, (text) => ours.call('POST', `/session/${session}/prompt`, say(text)), '"turn_complete"');
