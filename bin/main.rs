@@ -87,7 +87,9 @@ fn start(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let runtime = runtime.enable_all().build()?;
+    // Children and agents need cores too, and waking a thread that has none free only slows a turn.
+    let runtime =
+        runtime.worker_threads(acpd_transcript::parallel::cores().div_ceil(2)).enable_all().build()?;
     let outcome = runtime.block_on(dispatch(command));
     // A read of stdin cannot be interrupted, and must not keep the process.
     runtime.shutdown_background();
