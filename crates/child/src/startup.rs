@@ -14,6 +14,8 @@ use crate::session::{Session, Shared};
 
 /// How long the agent may take over each request of our own.
 const STEP_DEADLINE: Duration = Duration::from_secs(120);
+/// A warm agent takes a core at once, and a client would wait behind it to read its answer.
+const ANSWERS_FIRST: Duration = Duration::from_millis(1);
 
 /// The agent's own session, once it is open and set up.
 pub struct AgentSession {
@@ -48,6 +50,9 @@ impl Session {
             tokio::spawn(async move {
                 // A spawn holds up this thread, so the answers that are due go out first.
                 tokio::task::yield_now().await;
+                if is_initialized {
+                    tokio::time::sleep(ANSWERS_FIRST).await;
+                }
                 let outcome = if wants_session {
                     open_session(&shared).await
                 } else {
