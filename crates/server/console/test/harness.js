@@ -1,9 +1,10 @@
 // Gives each test its own daemon, home and browser context. ACPD names the binary, and CHROMIUM the browser.
 import assert from 'node:assert/strict';
-import { execFile, execFileSync } from 'node:child_process';
+import { execFile, execFileSync, spawn } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { createInterface } from 'node:readline';
 import { after } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -61,12 +62,14 @@ export class World {
   /** Script errors, breaches of the content security policy, and requests to anywhere else. Any fails the test. */
   faults = [];
   #contexts = [];
+  #editors = [];
   #scripts = {};
 
   static async create(t) {
     const world = new World();
     t.after(async () => {
       await Promise.all(world.#contexts.map((context) => context.close()));
+      world.#editors.forEach((editor) => editor.kill());
       await world.acpd('stop');
       fs.rmSync(world.root, { recursive: true, force: true, maxRetries: 5 });
       assert.deepEqual(world.faults, []);
@@ -129,6 +132,22 @@ export class World {
     const { sessionId } = await this.api('POST', '/session', { sessionScope: 'thread', agent: 'scripted', ...fields });
     for (const text of prompts) await this.prompt(sessionId, text);
     return sessionId;
+  }
+
+  /** Makes a session from an editor, which stays attached and answers nothing. */
+  async editorSession(clientCapabilities) {
+    const editor = spawn(ACPD, ['acp', '--agent', 'scripted'], { cwd: this.cwd, env: this.env });
+    this.#editors.push(editor);
+    const lines = createInterface(editor.stdout)[Symbol.asyncIterator]();
+    const ask = async (method, params) => {
+      editor.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: method, method, params })}\n`);
+      for (;;) {
+        const { id, result } = JSON.parse((await lines.next()).value);
+        if (id === method) return result;
+      }
+    };
+    await ask('initialize', { protocolVersion: 1, clientCapabilities });
+    return (await ask('session/new', { cwd: this.cwd, mcpServers: [] })).sessionId;
   }
 
   prompt(id, text) {

@@ -133,10 +133,12 @@ test('a request is answered from the keyboard, and not by stray keys', async (t)
   await page.getByText('Not allowed.').waitFor();
 });
 
-test("a session whose agent has a form waits too, and says where to answer it", async (t) => {
+test('a session whose agent has a form waits too, and says where to answer it', async (t) => {
   const world = await World.create(t);
   world.script({ choose: [{ form: 'Which one?' }] });
-  const page = await world.open(await world.session({}, 'choose'));
+  const id = await world.editorSession({ elicitation: { form: {} } });
+  await world.prompt(id, 'choose');
+  const page = await world.open(id);
   await settles(() => listed(page), ['Waiting for you', 'choose']);
   await page.getByText('Open this session in an editor').waitFor();
 });
