@@ -83,13 +83,14 @@ fn hint(fault: &Fault) -> Option<&'static str> {
 
 fn start(command: Command) -> anyhow::Result<ExitCode> {
     // Only the supervisor has enough to do for more than one thread.
-    let mut runtime = match command {
-        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
-        _ => tokio::runtime::Builder::new_current_thread(),
+    let runtime = match command {
+        Command::Serve(_) => {
+            // Children and agents need cores too, and waking a thread that has none free only slows a turn.
+            let workers = acpd_transcript::parallel::cores().div_ceil(2);
+            tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?
+        }
+        _ => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
     };
-    // Children and agents need cores too, and waking a thread that has none free only slows a turn.
-    let runtime =
-        runtime.worker_threads(acpd_transcript::parallel::cores().div_ceil(2)).enable_all().build()?;
     let outcome = runtime.block_on(dispatch(command));
     // A read of stdin cannot be interrupted, and must not keep the process.
     runtime.shutdown_background();
