@@ -5,7 +5,7 @@ import { EventEmitter, once } from 'node:events';
 import { promisify } from 'node:util';
 
 import { Client } from '../sdk/typescript/dist/index.js';
-import { ACPD, BURST, TOKEN, acpClient, editor, envOf, inLines, medianOf, message, ms, note, run, say, scan, started } from './kit.mjs';
+import { ACPD, BURST, TOKEN, acpClient, editor, envOf, inLines, medianOf, message, ms, note, run, say, started } from './kit.mjs';
 
 const ALLOW = { outcome: { outcome: 'selected', optionId: 'yes' } };
 const TASK = { cron: '0 0 29 2 *', prompt: 'hello' };
@@ -20,15 +20,10 @@ const INTERFACES = {
   async 'REST and SSE'(daemon) {
     const post = (id, action, body = {}) => daemon.call('POST', `/session/${id}/${action}`, body);
     const batch = (action) => (id) => daemon.call('POST', `/sessions/${action}`, { sessionIds: [id] });
-    const prompt = async (id, text, follow) => {
-      const { lastEventId } = await post(id, 'prompt', say(text));
-      const events = await daemon.open('GET', `/session/${id}/events`, undefined, { 'last-event-id': lastEventId });
-      return follow(events).finally(() => events.destroy());
-    };
-    const steer = (text, hear) => (id) => prompt(id, text, (events) => message(events, (event) => (hear(id, event), event.type === 'turn_complete')));
+    const steer = (text, hear) => (id) => daemon.turn(id, text, (events) => message(events, (event) => (hear(id, event), event.type === 'turn_complete')));
     return {
       create: () => daemon.create(),
-      turn: (id, text) => prompt(id, text, (events) => scan(events, '"turn_complete"')),
+      turn: (id, text) => daemon.turn(id, text),
       permit: steer('ask', (id, { type, data }) => type === 'permission_request' && post(id, `permission/${data.requestId}`, ALLOW)),
       cancel: steer('wait', (id, { data }) => isThought(data) && post(id, 'cancel')),
       list: () => daemon.call('GET', '/sessions'),

@@ -71,11 +71,10 @@ export class Daemon {
   }
   get listRoute() { return `/workspace/${encodeURIComponent(this.workspace)}/sessions`; }
   async create(extra) { return (await this.call('POST', '/session', { cwd: this.workspace, sessionScope: 'thread', ...extra })).sessionId; }
-  async turn(id, text) {
+  async turn(id, text, follow = (events) => scan(events, '"turn_complete"')) {
     const { lastEventId } = await this.call('POST', `/session/${id}/prompt`, say(text));
     const events = await this.open('GET', `/session/${id}/events`, undefined, { 'last-event-id': lastEventId });
-    await scan(events, '"turn_complete"');
-    events.destroy();
+    return follow(events).finally(() => events.destroy());
   }
   stop() { this.agent.destroy(); return endAll(this.home); }
 }
